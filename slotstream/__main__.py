@@ -1,0 +1,3 @@
+from slotstream.cli import main
+
+main()

@@ -1,0 +1,51 @@
+"""The `slotstream` command. Each subcommand is imported only when it is asked for."""
+
+import logging
+import os
+from typing import Any
+
+import click
+
+from slotstream.cli.lookup import find
+from slotstream.errors import SlotstreamError
+
+COMMANDS = {
+    "demo": "consumer.commands.demo:demo",
+    "consume": "consumer.commands.consume:consume",
+    "produce": "producer.commands:produce",
+    "train": "consumer.commands.train:train",
+    "query": "slotstream.cli.query:query",
+    "evaluate": "consumer.commands.evaluate:evaluate",
+    "status": "consumer.commands.reports:status",
+    "history": "consumer.commands.reports:history",
+    "simulate": "consumer.commands.simulate:simulate",
+    "retrain-child": "consumer.commands.consume:retrain_child",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return find(COMMANDS[cmd_name]) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # Click ends quietly on this one.
+        except (SlotstreamError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="slotstream")
+def main() -> None:
+    """Keep a slot-filling model current from a stream of labelled utterances.
+
+    Start with `slotstream demo`. Settings come from flags, then SLOTSTREAM_* variables, then --config.
+    """
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # kafka-python reports every retry, and its debug lines can hold a password. We report what matters.
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)

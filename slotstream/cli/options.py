@@ -1,0 +1,98 @@
+"""Options that several commands share, and the rule for where a setting comes from."""
+
+import tomllib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from slotstream.cli.lookup import find
+
+if TYPE_CHECKING:
+    from slotstream.events import Row
+
+F = TypeVar("F", bound=Callable[..., Any])
+Decorator = Callable[[F], F]
+
+
+def setting(flag: str, *names: str, **details: Any) -> Decorator[F]:
+    """An option that a SLOTSTREAM_* variable or the --config file can also give."""
+    return click.option(flag, *names, envvar=f"SLOTSTREAM_{_key(flag).upper()}", **details)
+
+
+def together(*decorators: Decorator[Any]) -> Decorator[F]:
+    def apply(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def _key(flag: str) -> str:
+    return flag.removeprefix("--").replace("-", "_")
+
+
+def _settings_of(command: click.Command) -> dict[str, str]:
+    return {_key(param.opts[0]): param.name for param in command.params if param.envvar and param.name}
+
+
+def _load_config(ctx: click.Context, _: click.Parameter, path: Path | None) -> None:
+    if path is None:
+        return
+    try:
+        values = {_key(key): value for key, value in tomllib.loads(path.read_text("utf-8-sig")).items()}
+    except ValueError as error:
+        raise click.BadParameter(f"{path} is not TOML in UTF-8: {error}") from error
+    from slotstream.cli import COMMANDS
+
+    # One file can serve every command, so a key is unknown only if none of them has it.
+    if unknown := values.keys() - {key for name in COMMANDS.values() for key in _settings_of(find(name))}:
+        raise click.BadParameter(f"{path} has unknown settings: {', '.join(sorted(unknown))}")
+    if nested := [key for key, value in values.items() if isinstance(value, dict | list)]:
+        raise click.BadParameter(f"{path}: {nested[0]} takes a single value")
+    # As text, a value meets the same checks as a flag.
+    ctx.default_map = {
+        name: str(values[key]) for key, name in _settings_of(ctx.command).items() if key in values
+    }
+
+
+config: Decorator[Any] = setting(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    is_eager=True,
+    expose_value=False,
+    callback=_load_config,
+    help="A TOML file of settings, named as the flags are.",
+)
+state: Decorator[Any] = setting(
+    "--state",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="The folder that holds the examples and checkpoints.",
+)
+as_json: Decorator[Any] = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+kafka: Decorator[Any] = together(
+    setting("--bootstrap-servers", metavar="HOST:PORT", help="Kafka brokers, separated by commas."),
+    setting("--topic", help="The Kafka topic."),
+)
+
+
+def dataset(default_splits: str) -> Decorator[F]:
+    return together(
+        click.argument("sources", metavar="SOURCE...", nargs=-1, required=True),
+        click.option(
+            "--split",
+            "splits",
+            default=default_splits,
+            callback=lambda _context, _param, value: [split.strip() for split in value.split(",")],
+            help="The subfolders to read, where SOURCE is a folder of splits.",
+        ),
+    )
+
+
+def read_dataset(sources: Sequence[str], splits: Sequence[str]) -> "Iterator[Row]":
+    """The producer's readers, for commands of the daemon's package, which may not import them."""
+    rows: Iterator[Row] = find("producer.readers:read")(sources, splits)
+    return rows

@@ -1,0 +1,87 @@
+"""Results go to standard output and everything else to standard error. Users' text stays text."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import click
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from slotstream.errors import BadEvent, SlotstreamError
+from slotstream.utterance import Prediction
+
+if TYPE_CHECKING:
+    from slotstream.events import Event, Row
+
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+_REJECTIONS_SHOWN = 10
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value))
+
+
+def printable(text: str) -> str:
+    r"""Spell out control characters, which could otherwise forge a line or drive the terminal.
+
+    >>> print(printable("a\nb\x1b[2J"))
+    a\nb\x1b[2J
+    """
+    return "".join(ascii(c)[1:-1] if c < " " or "\x7f" <= c <= "\x9f" else c for c in text)
+
+
+def points(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1f}"
+
+
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: Sequence[int] = (0,)
+) -> Table:
+    grid = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headers))
+    for number, header in enumerate(headers):
+        grid.add_column(header, justify="left" if number in text_columns else "right", overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(printable(str(cell))) for cell in row))
+    return grid
+
+
+def marked_up(prediction: Prediction) -> Text:
+    """As in: fly to [Oslo](city)  → book"""
+    line, cursor = Text(), 0
+    for span in prediction.spans:
+        line.append(printable(prediction.text[cursor : span.start]))
+        line.append(f"[{printable(span.value)}]", "bold cyan").append(f"({printable(span.label)})", "dim")
+        cursor = span.end
+    line.append(printable(prediction.text[cursor:]))
+    return line.append(f"  → {printable(prediction.intent)}", "green") if prediction.intent else line
+
+
+def progress_bar() -> Progress:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    return Progress(*columns, TimeElapsedColumn(), console=err, transient=True, disable=not err.is_terminal)
+
+
+def report_rejections(rejected: "Sequence[tuple[Row, BadEvent]]") -> None:
+    for row, error in rejected[:_REJECTIONS_SHOWN]:
+        err.print(printable(f"Rejected {row.where}: {error}"))
+    if len(rejected) > _REJECTIONS_SHOWN:
+        err.print(f"... and {len(rejected) - _REJECTIONS_SHOWN} more rejected.")
+
+
+def good_events(rows: "Iterable[Row]") -> "Iterator[Event]":
+    """Pass on the events, then say which rows were rejected and why."""
+    rejected, good = [], 0
+    for row in rows:
+        if isinstance(row.content, BadEvent):
+            rejected.append((row._replace(payload=b""), row.content))
+        elif row.content:
+            good += 1
+            yield row.content
+    report_rejections(rejected)
+    err.print(f"Read {good + len(rejected)} rows; rejected {len(rejected)}.")
+    if not good:
+        raise SlotstreamError("the source holds no usable event")

@@ -1,0 +1,220 @@
+"""The event: one JSON object, as a Kafka value or a line of a file."""
+
+import json
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Annotated, Any, BinaryIO, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+
+from slotstream.errors import BadEvent
+from slotstream.tokens import spans_from_tags
+from slotstream.utterance import Span, Utterance, digest
+
+MAX_EVENT_BYTES = 1_000_000
+MAX_TEXT_LENGTH = 20_000
+MAX_NAME_LENGTH = 200
+
+_REGISTRY_FRAME_BYTES = 5  # A schema registry prefixes a zero byte and a 4-byte schema id.
+
+
+class Event(NamedTuple):
+    utterance: Utterance
+    id: str | None = None
+    deleted: bool = False
+    holdout: bool = True
+    restore: bool = False
+
+    @property
+    def key(self) -> str:
+        """What identifies the example: its id, or else its text."""
+        return f"text:{digest(self.utterance.text).hex()}" if self.id is None else f"id:{self.id}"
+
+
+class Row(NamedTuple):
+    """What was found at one place in a source: a line of a file, or an offset of a partition."""
+
+    source: str
+    offset: int
+    content: Event | BadEvent | None
+    """None for a Kafka tombstone."""
+    payload: bytes = b""
+    """The bytes as sent, which are kept if the event is rejected."""
+
+    @property
+    def where(self) -> str:
+        return f"{self.source}:{self.offset}"
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+
+class _SpanFields(_Strict):
+    start: int
+    end: int
+    label: str
+
+
+class _EventFields(_Strict):
+    id: Annotated[str, StringConstraints(min_length=1, max_length=1000)] | int | None = None
+    text: str | None = None
+    spans: list[_SpanFields] | None = None
+    tokens: list[str] | None = None
+    tags: list[str] | None = None
+    intent: str | None = None
+    deleted: bool = False
+    holdout: bool = True
+    restore: bool = False
+
+
+def decode(payload: bytes) -> Event:
+    """Parse and check one event, or raise BadEvent. No reason quotes the utterance."""
+    fields = _parse(payload)
+    identifier = None if fields.id is None else str(fields.id)
+    if fields.deleted:
+        text = " ".join(fields.tokens or ()) if fields.text is None else fields.text
+        if identifier is None and not text:
+            raise BadEvent("bad_field", "a deletion needs the `id` or the `text` of its example")
+        return Event(Utterance(text), identifier, deleted=True)
+    if fields.tags is not None and fields.spans is None:
+        if fields.tokens is None:
+            raise BadEvent("bad_field", "`tags` needs `tokens` beside it")
+        utterance = from_tags(fields.tokens, fields.tags, fields.intent, fields.text)
+    else:
+        if fields.text is None and (fields.tokens is None or fields.spans):
+            raise BadEvent("bad_field", "no `text`; send `text` with `spans`, or `tokens` with `tags`")
+        text = " ".join(fields.tokens or ()) if fields.text is None else fields.text
+        spans = None if fields.spans is None else [Span(s.start, s.end, s.label) for s in fields.spans]
+        utterance = checked(text, spans, fields.intent)
+    return Event(utterance, identifier, holdout=fields.holdout, restore=fields.restore)
+
+
+def decode_row(source: str, offset: int, payload: bytes) -> Row:
+    try:
+        return Row(source, offset, decode(payload), payload)
+    except BadEvent as error:
+        return Row(source, offset, error, payload[:MAX_EVENT_BYTES])
+
+
+def read_line(file: BinaryIO) -> bytes:
+    """The next line, with its newline if it has one. One past the size limit is cut, and stays past it."""
+    line = rest = file.readline(MAX_EVENT_BYTES + 2)
+    while len(rest) > MAX_EVENT_BYTES + 1 and not rest.endswith(b"\n"):
+        rest = file.readline(MAX_EVENT_BYTES + 2)
+    return line + b"\n" if rest is not line and rest.endswith(b"\n") else line
+
+
+def is_blank(line: bytes) -> bool:
+    return not line.removeprefix(BOM_UTF8).strip()
+
+
+def encode(event: Event) -> bytes:
+    text, spans, intent = event.utterance
+    fields: dict[str, Any] = {
+        "id": event.id,
+        "text": text or None,
+        "spans": None if spans is None else [span._asdict() for span in spans],
+        "intent": intent,
+        "deleted": event.deleted or None,
+        "holdout": None if event.holdout else False,
+        "restore": event.restore or None,
+    }
+    return json.dumps({k: v for k, v in fields.items() if v is not None}, ensure_ascii=False).encode()
+
+
+def from_tags(
+    tokens: Sequence[str], tags: Sequence[str], intent: str | None = None, text: str | None = None
+) -> Utterance:
+    """Build an utterance from one tag per token. Without `text`, single spaces join the tokens."""
+    if len(tokens) != len(tags):
+        raise BadEvent("tag_count", f"{len(tokens)} tokens but {len(tags)} tags; send one tag per token")
+    if text is None:
+        text = " ".join(tokens)
+        starts = list(accumulate((len(token) + 1 for token in tokens), initial=0))[:-1]
+    else:
+        starts = _find_tokens(tokens, text)
+    offsets = [(start, start + len(token)) for start, token in zip(starts, tokens, strict=True)]
+    return checked(text, spans_from_tags(offsets, tags), intent)
+
+
+def checked(text: str, spans: Sequence[Span] | None, intent: str | None) -> Utterance:
+    """Return the utterance with its spans sorted and free of edge spaces, or raise BadEvent."""
+    check_text(text)
+    if not text.strip():
+        raise BadEvent("empty_text", "the text is empty")
+    intent = _name(intent, "intent") if intent and intent.strip() else None
+    if spans is None:
+        if intent is None:
+            raise BadEvent("no_labels", 'no `spans`, `tags` or `intent`; "spans": [] teaches "no slots"')
+        return Utterance(text, None, intent)
+    ordered = sorted(_trimmed(span, text) for span in spans)
+    for left, right in pairwise(ordered):
+        if right.start < left.end:
+            raise BadEvent(
+                "span_overlap", f"spans {left.start}..{left.end} and {right.start}..{right.end} overlap"
+            )
+    return Utterance(text, tuple(ordered), intent)
+
+
+def check_text(text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise BadEvent("bad_utf8", f"the text is not valid Unicode at character {error.start}") from None
+    if len(text) > MAX_TEXT_LENGTH:
+        raise BadEvent("too_large", f"the text has {len(text)} characters; the limit is {MAX_TEXT_LENGTH}")
+
+
+def _parse(payload: bytes) -> _EventFields:
+    if len(payload) > MAX_EVENT_BYTES:
+        raise BadEvent("too_large", f"the event is over the limit of {MAX_EVENT_BYTES} bytes")
+    framed = payload.startswith(b"\0")
+    try:
+        document = payload[_REGISTRY_FRAME_BYTES if framed else 0 :].decode("utf-8-sig")
+        return _EventFields.model_validate_json(document)
+    except UnicodeDecodeError as error:
+        code, reason = "bad_utf8", f"not UTF-8 at byte {error.start}"
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        if first["type"] != "json_invalid":
+            path = first["loc"][:1] if first["loc"][:1] == ("id",) else first["loc"]  # Drop union arms.
+            field = f"`{'.'.join(map(str, path))}`" if path else "the event"
+            raise BadEvent("bad_field", f"{field}: {first['msg']}") from None
+        code, reason = "bad_json", first["msg"]
+    if framed:
+        reason = "schema-registry framing around something other than JSON; Avro and Protobuf are not read"
+    raise BadEvent(code, reason)
+
+
+def _find_tokens(tokens: Sequence[str], text: str) -> list[int]:
+    starts, cursor = [], 0
+    for number, token in enumerate(tokens, 1):
+        start = text.find(token, cursor)
+        if start < 0:
+            raise BadEvent("bad_field", f"token {number} is not in `text`, in that order")
+        starts.append(start)
+        cursor = start + len(token)
+    return starts
+
+
+def _trimmed(span: Span, text: str) -> Span:
+    start, end, label = span
+    if not 0 <= start < end <= len(text):
+        raise BadEvent(
+            "span_range",
+            f"span {start}..{end} is empty or outside the text's {len(text)} characters; "
+            "offsets count code points, end exclusive",
+        )
+    value = text[start:end]
+    if value.isspace():
+        raise BadEvent("span_range", f"span {start}..{end} holds only white space")
+    return Span(end - len(value.lstrip()), start + len(value.rstrip()), _name(label, "slot"))
+
+
+def _name(name: str, kind: str) -> str:
+    name = name.strip()
+    if not 0 < len(name) <= MAX_NAME_LENGTH:
+        raise BadEvent("bad_label", f"{kind} names need 1 to {MAX_NAME_LENGTH} characters")
+    return name

@@ -1,0 +1,42 @@
+"""The served checkpoint of a state folder, ready to tag."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from slotstream import taggers
+from slotstream.checkpoints import Checkpoints
+from slotstream.events import check_text
+from slotstream.taggers import Tagger
+from slotstream.utterance import Prediction
+
+
+@dataclass(frozen=True)
+class Model:
+    """One version, which never changes. It may be shared between threads."""
+
+    state: Path
+    version: int
+    tagger: Tagger
+
+    @classmethod
+    def served_by(cls, state: Path, like: Tagger | None = None) -> "Model":
+        version, (snapshot, _) = Checkpoints(state).read_served()
+        return cls(state, version, taggers.restore(snapshot, state, like))
+
+    def tag(self, texts: Iterable[str]) -> list[Prediction]:
+        if isinstance(texts, str):
+            raise TypeError("tag() takes a list of texts; put a single text in a list")
+        texts = list(texts)
+        for text in texts:
+            check_text(text)
+        predictions = self.tagger.tag(texts)
+        for prediction in predictions:
+            prediction.version = self.version
+        return predictions
+
+    def latest(self) -> "Model":
+        """The version that the folder is serving now. Cheap when that is still this one."""
+        if Checkpoints(self.state).served_version() == self.version:
+            return self
+        return self.served_by(self.state, like=self.tagger)

@@ -1,0 +1,63 @@
+"""The values that every part exchanges. Offsets count Unicode code points, end exclusive."""
+
+import hashlib
+import unicodedata
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    label: str
+
+
+class Utterance(NamedTuple):
+    """A labelled text. `spans` is None when the slots are unknown, and empty when there are none."""
+
+    text: str
+    spans: tuple[Span, ...] | None = None
+    intent: str | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        """Its distinct slots and its intent, named so that the two kinds cannot clash."""
+        slots = sorted({f"slot:{span.label}" for span in self.spans or ()})
+        return slots if self.intent is None else [*slots, f"intent:{self.intent}"]
+
+
+@dataclass(slots=True)
+class PredictedSpan:
+    start: int
+    end: int
+    label: str
+    value: str
+    confidence: float
+
+
+@dataclass(slots=True)
+class Prediction:
+    """What a model found in one text. `version` names the checkpoint that answered."""
+
+    text: str
+    spans: list[PredictedSpan]
+    intent: str | None = None
+    intent_confidence: float | None = None
+    version: int | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def digest(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=16).digest()
+
+
+def text_key(text: str) -> int:
+    """Identify a text whatever its case, spacing or Unicode form.
+
+    >>> text_key("Fly to  OSLO !") == text_key("fly to Oslo!")
+    True
+    """
+    plain = "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return int.from_bytes(digest(plain)[:8], signed=True)

@@ -1,0 +1,131 @@
+"""The contract that every tagger meets."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from slotstream import checkpoints, taggers
+from slotstream.checkpoints import Checkpoint
+from slotstream.errors import SlotstreamError
+from slotstream.events import checked
+from slotstream.taggers import Recipe, rnn
+from slotstream.utterance import Span, Utterance
+from tests.helpers import DEMO, f1_on, marked
+from tests.test_events import HARD_TEXTS
+
+THIRTY = [event.utterance for event in DEMO[:30]]
+TEXTS = [event.utterance.text for event in DEMO[30:130]]
+
+
+def answers(tagger, texts):
+    predictions = tagger.tag(texts)
+    return [
+        Utterance(p.text, tuple(Span(s.start, s.end, s.label) for s in p.spans), p.intent)
+        for p in predictions
+    ]
+
+
+def copy_of(tagger):
+    return tagger.restored(tagger.snapshot())
+
+
+@pytest.fixture(scope="module", params=[("rnn", torch.bfloat16), ("rnn", torch.float32)], ids=str)
+def blank(request, trained):
+    name, dtype = request.param
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rnn, "native_dtype", lambda: dtype)
+        return taggers.create(Recipe(name), trained)
+
+
+@pytest.fixture(scope="module")
+def tagger(blank):
+    tagger = copy_of(blank)
+    tagger.train(THIRTY)
+    return tagger
+
+
+def test_an_untrained_tagger_finds_nothing(blank):
+    assert answers(blank, ["to Oslo", ""]) == [Utterance("to Oslo", ()), Utterance("", ())]
+    assert blank.tag([]) == []
+
+
+def test_thirty_examples_are_memorised_and_generalised_from(tagger):
+    assert answers(tagger, [example.text for example in THIRTY]) == THIRTY
+    assert f1_on(tagger, DEMO[30:330]) > 50
+
+
+def test_updates_alone_learn_from_nothing(blank):
+    tagger = copy_of(blank)
+    tagger.learn([event.utterance for event in DEMO[:400]] * 6)
+    assert f1_on(tagger, DEMO[400:700]) > 80
+
+
+def test_new_slots_and_intents_arrive_without_changing_a_copy(tagger):
+    before, learner = tagger.tag(TEXTS), copy_of(tagger)
+    new = [marked(f"track parcel [{number}](parcel)", "track") for number in range(4400, 4430)]
+    learner.learn((new + THIRTY) * 30)
+    assert answers(learner, ["track parcel 9917"]) == [marked("track parcel [9917](parcel)", "track")]
+    assert f1_on(learner, DEMO[:30]) > 95
+    assert tagger.tag(TEXTS) == before
+
+
+def test_unknown_slots_teach_only_the_intent(tagger):
+    learner = copy_of(tagger)
+    renamed = [Utterance(example.text, None, "other") for example in THIRTY]
+    learner.learn(renamed * 60)
+    assert {answer.intent for answer in answers(learner, [e.text for e in THIRTY])} == {"other"}
+    assert f1_on(learner, DEMO[:30]) > 70
+
+
+def test_hard_texts_come_back_with_exact_offsets(blank):
+    examples, tagger = [marked(markup) for markup in HARD_TEXTS], copy_of(blank)
+    tagger.train(examples)
+    assert answers(tagger, [example.text for example in examples]) == examples
+
+
+def test_a_checkpoint_tags_alike(tagger, blank, tmp_path):
+    checkpoints.write(tmp_path / "model", Checkpoint(tagger.snapshot(), 7))
+    snapshot, position = checkpoints.read(tmp_path / "model")
+    assert position == 7
+    assert blank.restored(snapshot).tag(TEXTS) == tagger.tag(TEXTS)
+
+
+def test_batching_changes_no_answer(tagger):
+    texts = [example.text + " " for example in THIRTY]  # Not yet in any cache.
+    alone = [answers(tagger, [text + " "])[0] for text in texts]
+    assert [answer[1:] for answer in answers(tagger, texts)] == [answer[1:] for answer in alone]
+
+
+def test_every_weight_learns(tagger):
+    learner = copy_of(tagger)
+    learner.learn([event.utterance for event in DEMO[30:330]] + THIRTY)
+    before, after = tagger.snapshot().arrays, learner.snapshot().arrays
+    for name, old in before.items():
+        assert np.abs(after[name][tuple(map(slice, old.shape))] - old).max() > 1e-3, name
+
+
+def test_a_text_longer_than_the_encoder_is_tagged_to_its_end(tagger):
+    text = " ".join([example.text for example in THIRTY] * 10)
+    assert tagger.tag([text])[0].spans[-1].end > len(text) - 100
+
+
+@settings(max_examples=40)
+@given(st.text() | st.sampled_from(TEXTS).map(lambda text: "\u200b\x1c" + text[::-1]))
+def test_spans_are_always_valid(tagger, text):
+    (prediction,), (answer,) = tagger.tag([text]), answers(tagger, [text])
+    if text.strip():
+        assert checked(*answer) == answer
+    assert all(s.value == text[s.start : s.end] and 0 <= s.confidence <= 1 for s in prediction.spans)
+
+
+@pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_bfloat16_only_where_the_cpu_has_it(monkeypatch, native, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_f": True, "avx512_bf16": native})
+    assert rnn.native_dtype() == dtype
+
+
+def test_an_encoder_that_cannot_be_loaded_says_what_to_do(tmp_path):
+    with pytest.raises(SlotstreamError, match="--encoder"):
+        taggers.create(Recipe(encoder=str(tmp_path)), tmp_path)
