@@ -1,0 +1,75 @@
+"""A decision is a value with its reason and its evidence. Logs, metrics and history all show this value."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from policy.evidence import Estimate
+
+
+class Kind(StrEnum):
+    INCREMENTAL = "incremental"  # After an update: no retrain starts.
+    RETRAIN = "retrain"  # After an update: a full retrain starts.
+    SWAP = "swap"  # After a retrain: its model is served.
+    DISCARD = "discard"  # After a retrain: the old model serves on.
+
+
+class Reason(StrEnum):
+    NO_EVIDENCE = "no_evidence"
+    WITHIN_EPSILON = "within_epsilon"
+    WITHIN_NOISE = "within_noise"
+    RETRAIN_RUNNING = "retrain_running"
+    BACKING_OFF = "backing_off"
+    NOT_SCHEDULED = "not_scheduled"
+    NOT_FINITE = "not_finite"
+    F1_DROP = "f1_drop"
+    LIVE_F1_DROP = "live_f1_drop"
+    GROWTH = "growth"
+    SCHEDULE = "schedule"
+    REQUESTED = "requested"
+    BETTER = "better"
+    AS_GOOD = "as_good"
+    WORSE = "worse"
+    FAILED = "failed"
+
+
+R = Reason
+EXPLANATIONS: dict[tuple[Kind, Reason], str] = {
+    (Kind.INCREMENTAL, R.NO_EVIDENCE): "too little is held out to judge by",
+    (Kind.INCREMENTAL, R.WITHIN_EPSILON): "F1 is within ε of the reference",
+    (Kind.INCREMENTAL, R.WITHIN_NOISE): "F1 is down, but within sampling noise",
+    (Kind.INCREMENTAL, R.RETRAIN_RUNNING): "a retrain is already running",
+    (Kind.INCREMENTAL, R.BACKING_OFF): "the last retrain failed or did not help",
+    (Kind.INCREMENTAL, R.NOT_SCHEDULED): "this policy has no retrain due",
+    (Kind.INCREMENTAL, R.NOT_FINITE): "the update broke the weights and was undone",
+    (Kind.RETRAIN, R.F1_DROP): "F1 fell by more than ε",
+    (Kind.RETRAIN, R.LIVE_F1_DROP): "live F1 has stayed down",
+    (Kind.RETRAIN, R.GROWTH): "the data has grown a lot",
+    (Kind.RETRAIN, R.SCHEDULE): "this policy has a retrain due",
+    (Kind.RETRAIN, R.REQUESTED): "the tagger, encoder or recency limit changed",
+    (Kind.SWAP, R.BETTER): "the retrained model is clearly better",
+    (Kind.SWAP, R.AS_GOOD): "the retrained model is about as good",
+    (Kind.SWAP, R.NO_EVIDENCE): "too little is held out to compare by",
+    (Kind.SWAP, R.REQUESTED): "this training was asked for",
+    (Kind.SWAP, R.SCHEDULE): "this policy serves every retrain",
+    (Kind.DISCARD, R.WORSE): "the retrained model is worse",
+    (Kind.DISCARD, R.FAILED): "the retrain failed",
+}
+"""Every pair that can occur."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    kind: Kind
+    reason: Reason
+    publish: bool
+    """Serve the model that was judged."""
+    move_anchor: bool = False
+    """Guard later models by this one."""
+    rewind: bool = False
+    """Go on learning from the served model."""
+    suspect: bool = False
+    """The batch clearly did harm: leave it out of rehearsal."""
+    f1: Estimate | None = None
+    reference_f1: float | None = None
+    anchor_f1: float | None = None
+    live_f1: float | None = None

@@ -1,0 +1,182 @@
+"""When to publish a model, and when to retrain."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from policy.decision import Decision, Kind, Reason
+from policy.evidence import Estimate, Tally, f1, gain
+from policy.settings import Settings
+
+LIVE_WINDOW = 300
+LIVE_PATIENCE = 1000  # New utterances for which live F1 must stay down. Updates mend most dips sooner.
+REFUSALS_BEFORE_REWIND = 3
+_HARMFUL_SHARE = 0.5  # Of ε. One update that clearly loses this much had a bad batch.
+_LEAST_WAIT = 500
+
+
+class Trial(NamedTuple):
+    """Three models' counts on the same reservoir. The last two are None until a model is served."""
+
+    candidate: Tally
+    served: Tally | None
+    anchor: Tally | None
+
+
+@dataclass
+class Memory:
+    """What the rules carry from batch to batch. A position counts changes to the training data."""
+
+    reference: float | None = None
+    trained_on: int = 0
+    trained_at: int = 0
+    batches: int = 0
+    refusals: int = 0
+    live_down_for: int = 0
+    setbacks: int = 0
+    wait_until: int = 0
+    failed: bool = False
+    requested: bool = False
+
+
+class Policy:
+    def __init__(self, settings: Settings, memory: Memory) -> None:
+        self.settings, self.memory = settings, memory
+        self.live: Estimate | None = None
+        self._live_tally: Tally = np.zeros((0, 3), np.int64)
+
+    def observe_live(self, tally: Tally) -> None:
+        """Take the served model's counts on new texts, from before it learned them."""
+        self._live_tally = np.concatenate([self._live_tally, tally])[-LIVE_WINDOW:]
+        self.live = f1(self._live_tally)
+        down = self.live is not None and self._is_below_reference(self.live.high)
+        self.memory.live_down_for = self.memory.live_down_for + len(tally) if down else 0
+
+    def is_overdue(self, position: int) -> bool:
+        """Whether a retrain should start even though no new batch has come."""
+        return self._due_whatever_the_score(position) is not None
+
+    def after_update(self, trial: Trial, position: int, *, new_batch: bool, retraining: bool) -> Decision:
+        self.memory.batches += new_batch
+        decision = self._guard(trial)
+        kind, reason = self._next_step(decision.f1, decision.reference_f1, position)
+        if retraining and kind is Kind.RETRAIN:
+            kind, reason = Kind.INCREMENTAL, Reason.RETRAIN_RUNNING
+        elif kind is Kind.RETRAIN:
+            self.memory.batches = 0
+        return replace(decision, kind=kind, reason=reason)
+
+    def after_broken_update(self) -> Decision:
+        return Decision(Kind.INCREMENTAL, Reason.NOT_FINITE, publish=False, rewind=True, suspect=True)
+
+    def after_retrain(self, trial: Trial, position: int, trained_at: int, trained_on: int) -> Decision:
+        """Judge a model that was trained on the data as of `trained_at`, and has caught up to `position`."""
+        memory = self.memory
+        reason = self._compare(trial)
+        accepted = reason is not Reason.WORSE
+        was_for_a_drop = not self._has_grown(trained_at) and not memory.requested
+        if not accepted or (was_for_a_drop and reason is Reason.AS_GOOD):
+            self._back_off(position, trained_on)
+        else:
+            memory.setbacks, memory.wait_until = 0, position + _LEAST_WAIT
+        memory.trained_at, memory.trained_on = trained_at, trained_on
+        memory.failed = memory.requested = False
+        memory.live_down_for = 0
+        # What a full retrain cannot beat is the level to hold from now on.
+        level = f1(trial.candidate if accepted or trial.served is None else trial.served)
+        memory.reference = level.value if level else None
+        if accepted:
+            memory.refusals = 0
+        kind = Kind.SWAP if accepted else Kind.DISCARD
+        return self._with_evidence(Decision(kind, reason, publish=accepted, move_anchor=accepted), trial)
+
+    def after_failed_retrain(self, position: int) -> Decision:
+        self.memory.failed = True
+        self._back_off(position, self.memory.trained_on)
+        return Decision(Kind.DISCARD, Reason.FAILED, publish=False)
+
+    def _guard(self, trial: Trial) -> Decision:
+        """Publish nothing more than ε below the anchor, which only a clear gain moves."""
+        memory, epsilon = self.memory, self.settings.epsilon
+        score, over_anchor = f1(trial.candidate), gain(trial.candidate, trial.anchor)
+        over_served = gain(trial.candidate, trial.served)
+        if score is None or over_anchor is None or over_served is None or not self.settings.holds_out:
+            publish, move_anchor, harmful = True, True, False
+        else:
+            harmful = over_served.high < 0 and over_served.value < -epsilon * _HARMFUL_SHARE
+            publish = over_anchor.value >= -epsilon and not harmful
+            move_anchor = publish and over_anchor.low > 0
+        if move_anchor or (publish and memory.reference is None):
+            memory.reference = score.value if score else None
+        memory.refusals = 0 if publish else memory.refusals + 1
+        rewind = harmful or (not publish and memory.refusals % REFUSALS_BEFORE_REWIND == 0)
+        decision = Decision(Kind.INCREMENTAL, Reason.NO_EVIDENCE, publish, move_anchor, rewind, harmful)
+        return self._with_evidence(decision, trial)
+
+    def _next_step(
+        self, score: Estimate | None, reference: float | None, position: int
+    ) -> tuple[Kind, Reason]:
+        settings, memory = self.settings, self.memory
+        if due := self._due_whatever_the_score(position):
+            return Kind.RETRAIN, due
+        if settings.name == "never" or settings.period:
+            return Kind.INCREMENTAL, Reason.BACKING_OFF if memory.failed else Reason.NOT_SCHEDULED
+        if score is None or reference is None:
+            return Kind.INCREMENTAL, Reason.NO_EVIDENCE
+        floor = reference - settings.epsilon
+        if settings.name == "paper":
+            trouble = Reason.F1_DROP if score.value < floor and memory.batches else None
+        elif score.high < floor:
+            trouble = Reason.F1_DROP
+        else:
+            trouble = Reason.LIVE_F1_DROP if memory.live_down_for >= LIVE_PATIENCE else None
+        if trouble is None:
+            return Kind.INCREMENTAL, Reason.WITHIN_NOISE if score.value < floor else Reason.WITHIN_EPSILON
+        if position < memory.wait_until:
+            return Kind.INCREMENTAL, Reason.BACKING_OFF
+        return Kind.RETRAIN, trouble
+
+    def _due_whatever_the_score(self, position: int) -> Reason | None:
+        settings, memory = self.settings, self.memory
+        if memory.failed and position < memory.wait_until:
+            return None
+        if memory.requested:
+            return Reason.REQUESTED
+        if settings.period and memory.batches >= settings.period:
+            return Reason.SCHEDULE
+        return Reason.GROWTH if settings.name == "default" and self._has_grown(position) else None
+
+    def _has_grown(self, position: int) -> bool:
+        enough = max(1.0, (self.settings.growth - 1) * self.memory.trained_on)
+        return position - self.memory.trained_at >= min(enough, self.settings.recent or enough)
+
+    def _compare(self, trial: Trial) -> Reason:
+        if self.memory.requested:
+            return Reason.REQUESTED
+        if not self.settings.holds_out:
+            return Reason.SCHEDULE
+        over_anchor, over_served = gain(trial.candidate, trial.anchor), gain(trial.candidate, trial.served)
+        if over_anchor is None or over_served is None:
+            return Reason.NO_EVIDENCE
+        if over_anchor.value < -self.settings.epsilon or over_served.high < 0:
+            return Reason.WORSE
+        return Reason.BETTER if over_served.low > 0 else Reason.AS_GOOD
+
+    def _back_off(self, position: int, examples: int) -> None:
+        """The wait doubles with each setback, so that no stream can cause a storm of retrains."""
+        self.memory.wait_until = position + max(_LEAST_WAIT, examples // 4) * 2**self.memory.setbacks
+        self.memory.setbacks += 1
+
+    def _is_below_reference(self, points: float) -> bool:
+        return self.memory.reference is not None and points < self.memory.reference - self.settings.epsilon
+
+    def _with_evidence(self, decision: Decision, trial: Trial) -> Decision:
+        anchor = None if trial.anchor is None else f1(trial.anchor)
+        return replace(
+            decision,
+            f1=f1(trial.candidate),
+            reference_f1=self.memory.reference if self.settings.holds_out else 100.0,
+            anchor_f1=anchor.value if anchor else None,
+            live_f1=self.live.value if self.live else None,
+        )

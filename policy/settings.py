@@ -1,0 +1,58 @@
+"""The numbers behind a policy, and the named policies."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+POLICY_NAMES = "default, paper, always, never or every:N"
+
+
+@dataclass(frozen=True)
+class Settings:
+    name: str = "default"
+    epsilon: float = 2.0
+    """F1 points that may be lost before an update is refused and a retrain starts."""
+    reservoir: int = 500
+    rehearsal: float = 6.0
+    """Old examples replayed for each new one."""
+    growth: float = 4.0
+    """Retrain once changes have grown the data by this factor, which keeps the total cost linear."""
+    recent: int | None = None
+    """Train and judge on only this many of the newest examples."""
+    batch: int = 100
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"default|paper|always|never|every:[1-9][0-9]*", self.name):
+            raise ValueError(f"unknown policy {self.name!r}; choose {POLICY_NAMES}")
+        for name in ("epsilon", "rehearsal", "growth"):
+            if not math.isfinite(getattr(self, name)):
+                raise ValueError(f"{name} must be a finite number")
+
+    @classmethod
+    def named(cls, name: str, **chosen: Any) -> "Settings":
+        """A named policy's own defaults, overridden by each chosen value that is not None.
+
+        >>> Settings.named("paper", epsilon=None).epsilon
+        5.0
+        """
+        defaults = replace(cls(name), **_OWN_DEFAULTS.get(name, {}))
+        return replace(defaults, **{key: value for key, value in chosen.items() if value is not None})
+
+    @property
+    def holds_out(self) -> bool:
+        """The paper trains on its reservoir. Every other policy keeps it out of all training."""
+        return self.name != "paper"
+
+    @property
+    def period(self) -> int | None:
+        """Batches between retrains, for the policies that retrain on a schedule."""
+        kind, _, batches = self.name.partition(":")
+        return {"always": 1, "every": int(batches or 0)}.get(kind)
+
+
+_OWN_DEFAULTS: dict[str, dict[str, Any]] = {
+    "paper": {"epsilon": 5.0, "reservoir": 100, "rehearsal": 0.0},
+    "always": {"reservoir": 0},
+}

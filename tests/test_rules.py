@@ -1,0 +1,156 @@
+import numpy as np
+import pytest
+
+from policy import evidence
+from policy.decision import EXPLANATIONS
+from policy.rules import LIVE_PATIENCE, REFUSALS_BEFORE_REWIND, Memory, Policy, Trial
+from policy.settings import Settings
+
+SIZE = 500
+
+
+def scoring(points, size=SIZE, shift=0):
+    """One span an utterance. Two such models make the same mistakes, unless `shift` moves them."""
+    right = np.roll(np.arange(size) < round(size * points / 100), shift)
+    return np.stack([right, np.ones(size), np.ones(size)], axis=1).astype(np.int64)
+
+
+def settled(name="default", level=90.0, **chosen):
+    """A policy just after a full training on 1,000 examples."""
+    return Policy(Settings.named(name, **chosen), Memory(reference=level, trained_on=1000, trained_at=1000))
+
+
+def update(policy, candidate, served=90, anchor=90, position=1100, retraining=False, shift=0):
+    trial = Trial(scoring(candidate, shift=shift), scoring(served), scoring(anchor))
+    decision = policy.after_update(trial, position, new_batch=True, retraining=retraining)
+    assert (decision.kind, decision.reason) in EXPLANATIONS
+    return decision
+
+
+def retrain(policy, candidate, position=1100, served=90):
+    trial = Trial(scoring(candidate), scoring(served), scoring(90))
+    return policy.after_retrain(trial, position, trained_at=position, trained_on=position)
+
+
+def verdict(decision):
+    return decision.kind, decision.reason, decision.publish
+
+
+def test_without_evidence_every_update_is_published_and_only_growth_retrains():
+    policy, few = settled(), Trial(scoring(0, 10), scoring(100, 10), scoring(100, 10))
+    decision = policy.after_update(few, 1100, new_batch=True, retraining=False)
+    assert (*verdict(decision), decision.f1) == ("incremental", "no_evidence", True, None)
+    assert policy.after_update(few, 9000, new_batch=True, retraining=False).reason == "growth"
+
+
+def test_loss_is_measured_from_the_reference_not_from_100():
+    assert verdict(update(settled(level=70), 69.6, 70, 70)) == ("incremental", "within_epsilon", True)
+
+
+def test_a_loss_past_epsilon_is_never_published_but_retrains_only_beyond_noise():
+    assert verdict(update(settled(), 87.6)) == ("incremental", "within_noise", False)
+    assert verdict(update(settled(), 80)) == ("retrain", "f1_drop", False)
+    assert verdict(update(settled(), 80, retraining=True)) == ("incremental", "retrain_running", False)
+
+
+def test_small_losses_cannot_add_up():
+    policy, served = settled(), 90
+    for candidate in np.arange(89.6, 85, -0.4):
+        decision = update(policy, candidate, served)
+        assert not decision.move_anchor
+        served = candidate if decision.publish else served
+    assert served == pytest.approx(88, abs=0.41)
+    assert served > 87.99
+
+
+def test_only_a_clear_paired_gain_moves_the_anchor():
+    policy = settled()
+    assert not update(policy, 92, shift=100).move_anchor
+    assert update(policy, 92).move_anchor
+    assert policy.memory.reference == 92
+
+
+def test_learning_restarts_after_a_run_of_refusals_or_at_once_after_clear_harm():
+    policy = settled()
+    run = [update(policy, 87.6, served=88, shift=100) for _ in range(REFUSALS_BEFORE_REWIND)]
+    assert [(d.rewind, d.suspect) for d in run] == [(False, False)] * (len(run) - 1) + [(True, False)]
+    harmful = update(settled(), 70)
+    assert (harmful.rewind, harmful.suspect) == (True, True)
+
+
+def test_growth_counts_from_the_last_retrain():
+    policy = settled(growth=3)
+    assert (policy.is_overdue(2999), policy.is_overdue(3000)) == (False, True)
+    retrain(policy, 90, position=3000)
+    assert (policy.is_overdue(8999), policy.is_overdue(9000)) == (False, True)
+
+
+def test_live_f1_must_stay_down():
+    policy = settled()
+    for level in [50] * 3 + [100] * 5 + [50] * (LIVE_PATIENCE // 100 - 1):
+        policy.observe_live(scoring(level, 100))
+        assert update(policy, 90).kind == "incremental"
+    policy.observe_live(scoring(50, 100))
+    assert update(policy, 90).reason == "live_f1_drop"
+
+
+@pytest.mark.parametrize(
+    ("candidate", "expected"),
+    [(93, ("swap", "better", True)), (90, ("swap", "as_good", True)), (87, ("discard", "worse", False))],
+)
+def test_a_retrained_model_faces_the_guard(candidate, expected):
+    assert verdict(retrain(settled(), candidate)) == expected
+
+
+def test_a_requested_retrain_skips_the_guard_and_resets_the_reference():
+    policy = settled()
+    policy.memory.requested = True
+    assert policy.is_overdue(1000)
+    assert verdict(retrain(policy, 60)) == ("swap", "requested", True)
+    assert (policy.memory.reference, policy.is_overdue(1100)) == (60, False)
+
+
+@pytest.mark.parametrize("ending", ["failed", "worse", "as_good"])
+def test_retrains_that_do_not_help_grow_ever_rarer(ending):
+    policy, retrains = settled(), 0
+    for position in range(1100, 51_000, 100):
+        if update(policy, 60, position=position).kind == "retrain":
+            retrains += 1
+            if ending == "failed":
+                policy.after_failed_retrain(position)
+            else:
+                retrain(policy, 90 if ending == "as_good" else 50, position)
+    assert 3 <= retrains <= 10
+
+
+def test_the_paper_measures_from_100_and_publishes_everything():
+    assert verdict(update(settled("paper"), 95.2)) == ("incremental", "within_epsilon", True)
+    assert verdict(update(settled("paper"), 94.8)) == ("retrain", "f1_drop", True)
+    assert verdict(retrain(settled("paper"), 50)) == ("swap", "schedule", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("always", "RRRRRR"), ("every:3", "..R..R"), ("never", "......")]
+)
+def test_scheduled_policies_ignore_the_score(name, expected):
+    policy = settled(name)
+    kinds = [update(policy, 10, position=9000).kind for _ in expected]
+    assert "".join("R" if kind == "retrain" else "." for kind in kinds) == expected
+
+
+@pytest.mark.parametrize("name", ["every:0", "every", "sometimes"])
+def test_an_unknown_policy_lists_the_choices(name):
+    with pytest.raises(ValueError, match="every:N"):
+        Settings.named(name)
+
+
+@pytest.mark.parametrize("wrong_share", [0.02, 0.1, 0.4])
+@pytest.mark.parametrize("size", [60, 300])
+def test_the_interval_covers_the_true_score_when_mistakes_cluster(wrong_share, size):
+    random = np.random.default_rng(0)
+    gold = random.integers(0, 7, 50_000)
+    correct = random.binomial(gold, np.where(random.random(len(gold)) < wrong_share, 0.3, 0.995))
+    population = np.stack([correct, gold, gold], axis=1)
+    truth = 100 * correct.sum() / gold.sum()
+    estimates = [evidence.f1(random.choice(population, size)) for _ in range(500)]
+    assert 0.91 <= np.mean([each.low <= truth <= each.high for each in estimates]) <= 0.99
