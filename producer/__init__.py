@@ -1,0 +1,1 @@
+"""Dataset readers, and replay into a topic or a followed file."""
