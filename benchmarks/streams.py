@@ -1,0 +1,45 @@
+"""The streams that the policy is measured on."""
+
+import random
+
+from benchmarks import datasets
+from consumer.simulation.stream import Stream
+from slotstream.events import Event
+from slotstream.ordering import by_intent, shuffled
+
+BATCH = 100
+BURST_AFTER_BATCHES, BURST_EVENTS = 5, 500
+STEADY = ("atis", "mit-restaurant", "restaurants-8k")
+
+
+def events_and_test(dataset: str, score_on: str, seed: int):
+    learn, score = datasets.load(dataset, score_on)
+    return shuffled([Event(utterance, str(number)) for number, utterance in enumerate(learn)], seed), score
+
+
+def build(name: str, score_on: str, seed: int) -> Stream:
+    if name == "new-domains":
+        events, test = events_and_test("snips", score_on, seed)
+        return Stream(by_intent(events[:7000]), test, 1000, BATCH, by_intent=True)
+    events, test = events_and_test(name if name in STEADY else "atis", score_on, seed)
+    warm_start = 0 if name == "cold-start" else len(events) // 2
+    if name == "bad-burst":
+        first = warm_start + BURST_AFTER_BATCHES * BATCH
+        events[first : first + BURST_EVENTS] = _with_shuffled_slots(
+            events[first : first + BURST_EVENTS], seed
+        )
+    return Stream(events, test, warm_start, BATCH)
+
+
+def _with_shuffled_slots(events: list[Event], seed: int) -> list[Event]:
+    """One renaming for the whole burst, as a broken exporter would do. Unlike noise, it can be learned."""
+    names = sorted({span.label for event in events for span in event.utterance.spans})
+    renamed = dict(zip(names, random.Random(seed).sample(names, len(names)), strict=True))
+    return [
+        event._replace(
+            utterance=event.utterance._replace(
+                spans=tuple(span._replace(label=renamed[span.label]) for span in event.utterance.spans)
+            )
+        )
+        for event in events
+    ]

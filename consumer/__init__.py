@@ -1,0 +1,1 @@
+"""The daemon: sources, the loop, the store, the retrain subprocess and metrics."""

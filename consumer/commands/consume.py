@@ -1,0 +1,91 @@
+"""`slotstream consume`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from consumer.commands import options as learning
+from slotstream.cli import options
+
+if TYPE_CHECKING:
+    from consumer.sources import Source
+
+INBOX = "inbox.jsonl"
+
+
+@click.command()
+@options.state
+@options.setting(
+    "--from",
+    "file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help=f"A JSON Lines file to follow.  [default: STATE/{INBOX}]",
+)
+@options.kafka
+@options.setting("--group", default="slotstream", help="The consumer group that lag tools see.")
+@options.setting("--until-idle", is_flag=True, help="Exit once caught up with no retrain pending.")
+@options.setting("--host", default="127.0.0.1", help="The address to listen on.")
+@options.setting("--port", type=click.IntRange(0, 65535), default=8750, help="0 takes any free port.")
+@learning.model
+@learning.policy
+@learning.holdout
+@learning.updates
+@options.setting(
+    "--batch-wait", type=click.FloatRange(0, 3600), default=0.5, help="Seconds before a part batch closes."
+)
+@options.setting(
+    "--max-batch", type=click.IntRange(1, 1000), default=1000, help="Batch size under a backlog."
+)
+@options.setting("--log-json", is_flag=True, help="Log one JSON object a line.")
+@options.config
+def consume(
+    state: Path,
+    file: Path | None,
+    bootstrap_servers: str | None,
+    topic: str | None,
+    group: str,
+    until_idle: bool,
+    log_json: bool,
+    policy: str,
+    **chosen: Any,
+) -> None:
+    """Run the daemon: learn from Kafka or a followed file."""
+    from consumer import daemon, logs
+
+    if bool(bootstrap_servers) != bool(topic):
+        raise click.UsageError("--bootstrap-servers and --topic go together")
+    if file and topic:
+        raise click.UsageError("read either --from a file or a --topic, not both")
+    if file and not file.is_file():
+        raise click.UsageError(f"--from needs a regular file, and {file} is not one")
+
+    def open_source() -> "Source":
+        if bootstrap_servers and topic:
+            from consumer.sources.kafka import KafkaSource
+            from slotstream.broker import Topic
+
+            return KafkaSource(Topic(bootstrap_servers, topic), group)
+        from consumer.sources.file import FileSource
+
+        if file is None:
+            (state / INBOX).touch()
+        return FileSource(file or state / INBOX)
+
+    process = {
+        name: chosen.pop(name) for name in ("tagger", "encoder", "batch_wait", "max_batch", "host", "port")
+    }
+    settings = daemon.DaemonSettings(state, learning.policy_settings(policy, **chosen), **process)
+    logs.start_logging(log_json)
+    daemon.run(
+        settings, open_source, logs.log_decision, may_finish=lambda: until_idle, ready=logs.log_address
+    )
+
+
+@click.command(hidden=True)
+@options.state
+def retrain_child(state: Path) -> None:
+    """The retrain subprocess, which the daemon starts."""
+    from consumer.retrain_process import run_child
+
+    run_child(state)

@@ -1,0 +1,87 @@
+"""`slotstream status` and `slotstream history`."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from slotstream.cli import options
+from slotstream.cli.output import out, points, print_json, printable, table
+
+_WORST_SLOTS = 5
+
+
+@click.command()
+@options.state
+@options.as_json
+@options.config
+def status(state: Path, as_json: bool) -> None:
+    """Show what is stored and served."""
+    print_status(state, as_json)
+
+
+@click.command()
+@options.state
+@click.option("--last", type=click.IntRange(1), help="Only this many of the newest decisions.")
+@options.as_json
+@options.config
+def history(state: Path, last: int | None, as_json: bool) -> None:
+    """List every decision with its reason, oldest first."""
+    from consumer.history import read
+    from consumer.store import open_for_reading
+
+    with open_for_reading(state) as store:
+        entries = read(store, last)
+    if as_json:
+        for entry in entries:
+            print_json(entry.to_dict())
+        return
+    line = "{:<19}  {:<11}  {:>7}  {:>8}  {:>5}  {:>9}  {:>5}  {}"
+    click.echo(line.format("time", "decision", "version", "examples", "F1", "reference", "live", "why"))
+    for entry in entries:
+        scores = map(points, (entry.f1, entry.reference_f1, entry.live_f1))
+        facts = _local(entry.time), entry.kind, entry.version or "-", entry.examples
+        click.echo(line.format(*facts, *scores, printable(entry.explanation)))
+
+
+def print_status(state: Path, as_json: bool) -> None:
+    from consumer.status import read_status
+
+    found = read_status(state)
+    if as_json:
+        print_json(found)
+    else:
+        out.print(table(("", ""), _status_rows(found), text_columns=(0, 1)))
+
+
+def _status_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
+    rows = [("Serving", "nothing yet")]
+    if found["version"]:
+        rows = [
+            ("Serving", f"version {found['version']}, since {_local(found['published_at'])}"),
+            ("Tagger", f"{found['tagger']} on {found['encoder']}"),
+        ]
+    rows.append(("Examples", f"{found['examples']}, of which {found['held_out']} are held out"))
+    if found["reservoir_f1"] is None:
+        rows.append(("Reservoir F1", "not known until more is held out"))
+    else:
+        low, high = map(points, found["reservoir_f1_interval"])
+        worst = sorted(found["slots"].items(), key=lambda slot: slot[1]["f1"])[:_WORST_SLOTS]
+        rows += [
+            ("Reservoir F1", f"{points(found['reservoir_f1'])} (95% interval {low} to {high})"),
+            ("Reference F1", f"{points(found['reference_f1'])}, with ε = {found['epsilon']:g}"),
+            ("Live F1", points(found["live_f1"])),
+            ("Worst slots", ", ".join(f"{name} {points(s['f1'])} (of {s['support']})" for name, s in worst)),
+        ]
+    rows.append(("Decisions", ", ".join(f"{count} {kind}" for kind, count in found["decisions"].items())))
+    for title, key in ("Refused", "refused_offsets"), ("Suspect", "suspect_offsets"):
+        rows += [
+            (title, "{examples} examples in {source}:{first}..{last}".format(**part)) for part in found[key]
+        ]
+    rows.append(("Rejected", str(found["rejected"])))
+    return rows + [("", "{source}:{offset}: {reason}".format(**each)) for each in found["latest_rejections"]]
+
+
+def _local(time: str) -> str:
+    return f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M:%S}"

@@ -1,0 +1,159 @@
+"""`slotstream simulate`."""
+
+import math
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from consumer.commands import options as learning
+from policy.settings import POLICY_NAMES, Settings
+from slotstream.cli import options
+from slotstream.cli.output import err, good_events, out, points, print_json, progress_bar, table
+from slotstream.taggers import Recipe
+
+if TYPE_CHECKING:
+    from consumer.simulation.stream import Stream
+
+_USUAL_CHECKS = 6
+_HEADERS = ("policy", "final F1", "mean gap", "worst gap", "seconds", "retrained", "speed-up")
+
+
+@click.command()
+@options.dataset("train,dev")
+@click.option("--test", metavar="SOURCE", help="Data to score on.  [default: a fifth of SOURCE, set aside]")
+@click.option(
+    "--policy",
+    "policies",
+    metavar="NAME",
+    multiple=True,
+    default=("default", "never"),
+    help=f"Repeat to compare {POLICY_NAMES}. `always` runs in any case.",
+)
+@click.option(
+    "--epsilon",
+    "epsilons",
+    type=click.FloatRange(0, 100),
+    multiple=True,
+    help="Repeat to compare values.  [default: 2; 5 for `paper`]",
+)
+@click.option(
+    "--warm-start",
+    type=click.FloatRange(0, 1, max_open=True),
+    default=0.5,
+    help="Share trained on at the start.",
+)
+@click.option("--order", type=click.Choice(["shuffled", "file", "intent"]), default="shuffled")
+@click.option(
+    "--check-every",
+    type=click.IntRange(1),
+    help=f"Batches between real retrains of `always`.  [default: so that there are {_USUAL_CHECKS}]",
+)
+@click.option(
+    "--plot",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    default="slotstream-simulation.png",
+    help="Where to draw F1 and cost: .png, .svg or .pdf.",
+)
+@learning.model
+@learning.holdout
+@learning.updates
+@options.as_json
+@options.config
+def simulate(
+    sources: tuple[str, ...],
+    splits: list[str],
+    test: str | None,
+    policies: tuple[str, ...],
+    epsilons: tuple[float, ...],
+    warm_start: float,
+    order: str,
+    check_every: int | None,
+    plot: Path,
+    tagger: str | None,
+    encoder: str | None,
+    as_json: bool,
+    **chosen: Any,
+) -> None:
+    """See what each policy and ε would cost and lose on your data.
+
+    Runs the daemon's own learner with retrains inline. A gap is how many F1 points the served model is
+    below `always`, which retrains from scratch after every batch.
+    """
+    from consumer.simulation import report
+    from consumer.simulation.run import checked_ends, run_policy
+
+    if plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir():
+        raise click.UsageError("--plot needs a .png, .svg or .pdf file in a folder that exists")
+    contenders = _contenders(policies, epsilons, chosen)
+    stream = _stream(sources, splits, test, order, warm_start, contenders[0])
+    recipe = Recipe(tagger or Recipe.tagger, encoder or Recipe.encoder)
+    batches = len(stream.ends) - 1
+    stride = check_every or math.ceil(batches / _USUAL_CHECKS)
+    runs = []
+    with progress_bar() as bar:
+        for settings in contenders:
+            ends = checked_ends(stream, stride) if settings.name == "always" else stream.ends
+            task = bar.add_task(settings.name, total=len(ends))
+            runs.append(run_policy(stream, settings, recipe, partial(bar.advance, task), stride))
+            err.print(f"Ran {report.title(runs[-1])}.")
+    results = [report.summarise(run, always=runs[-1]) for run in runs]
+    if as_json:
+        print_json(
+            {
+                "batches": batches,
+                "check_every": stride,
+                "test_utterances": len(stream.test),
+                "results": results,
+            }
+        )
+    else:
+        rows = [(report.title(run), *_cells(result)) for run, result in zip(runs, results, strict=True)]
+        out.print(table(_HEADERS, rows))
+    if stride > 1:
+        err.print(f"`always` ran every {stride} batches: gaps are taken there, and its time is interpolated.")
+    report.draw(runs, plot)
+    err.print(f"Drew {plot}.")
+
+
+def _contenders(
+    policies: tuple[str, ...], epsilons: tuple[float, ...], chosen: dict[str, Any]
+) -> list[Settings]:
+    """`always` comes last. It holds nothing out, and ε does not tell scheduled policies apart."""
+    contenders = [
+        learning.policy_settings(name, epsilon=epsilon, **chosen)
+        for name in dict.fromkeys(policies)
+        if name != "always"
+        for epsilon in (epsilons if name in ("default", "paper") else epsilons[:1]) or [None]
+    ]
+    return [*contenders, learning.policy_settings("always", **chosen | {"reservoir": None})]
+
+
+def _stream(
+    sources: tuple[str, ...],
+    splits: list[str],
+    test: str | None,
+    order: str,
+    warm_start: float,
+    settings: Settings,
+) -> "Stream":
+    from consumer.simulation.stream import Stream, set_test_aside
+    from slotstream.ordering import by_intent, shuffled
+
+    events = list(good_events(options.read_dataset(sources, splits)))
+    if test:
+        labelled = (event.utterance for event in good_events(options.read_dataset([test], ["test"])))
+        scored = [utterance for utterance in labelled if utterance.spans is not None]
+    else:
+        events, scored = set_test_aside(events, settings.seed)
+    if order != "file":
+        events = shuffled(events, settings.seed)
+    if order == "intent":
+        events = by_intent(events)
+    return Stream(events, scored, int(len(events) * warm_start), settings.batch, by_intent=order == "intent")
+
+
+def _cells(result: dict[str, Any]) -> list[str]:
+    figures = [points(result[name]) for name in ("final_f1", "mean_gap", "worst_gap", "seconds")]
+    return [*figures, f"{result['retrained_share']:.0%}", f"{result['speed_up']:.1f}×"]

@@ -1,0 +1,96 @@
+"""Questions about the stored examples."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from consumer.store import Store
+from slotstream.utterance import Span, Utterance, text_key
+
+_LISTED = "(SELECT value FROM json_each(?))"
+
+
+def to_utterance(text: str, spans: str | None, intent: str | None) -> Utterance:
+    return Utterance(text, None if spans is None else tuple(map(Span._make, json.loads(spans))), intent)
+
+
+class Examples:
+    """With `recent`, only that many of the newest examples are trained on."""
+
+    def __init__(self, store: Store, recent: int | None = None) -> None:
+        self._store, self._recent = store, recent
+
+    @property
+    def position(self) -> int:
+        """The end of the log of changes."""
+        return int(self._store.value("SELECT coalesce(max(position), 0) FROM changes"))
+
+    @property
+    def too_old(self) -> int:
+        """The highest id that the recency limit leaves out."""
+        if self._recent is None:
+            return 0
+        return int(self._store.value("SELECT coalesce(max(id), 0) FROM examples")) - self._recent
+
+    def for_training(self) -> list[Utterance]:
+        return [utterance for _, utterance in self._select("NOT held_out AND id > ?", self.too_old)]
+
+    def changed(self, after: int, up_to: int) -> dict[int, Utterance]:
+        """What there is to learn between two positions."""
+        changed = "SELECT example FROM changes WHERE position > ? AND position <= ?"
+        return dict(self._for_updates(f"id IN ({changed})", after, up_to))
+
+    def for_rehearsal(self, ids: Iterable[int]) -> dict[int, Utterance]:
+        """Leaves out whatever has since been corrected, deleted, suspected or outdated."""
+        return dict(self._for_updates(f"id IN {_LISTED}", json.dumps(list(ids))))
+
+    def sample(self, up_to: int, size: int) -> tuple[list[tuple[int, Utterance]], int]:
+        """A uniform sample of what was learned up to a position, and how many it stands for.
+
+        A hash of the id picks it, so samples overlap from one call to the next and stay in the feature cache.
+        """
+        learned = "NOT held_out AND id > ? AND id NOT IN (SELECT example FROM changes WHERE position > ?)"
+        picked = f"SELECT id FROM examples WHERE {learned} ORDER BY id * 2654435761 % 4294967296 LIMIT ?"
+        total = self._store.value(f"SELECT count(*) FROM examples WHERE {learned}", self.too_old, up_to)
+        return list(self._for_updates(f"id IN ({picked})", self.too_old, up_to, size)), total
+
+    def with_texts(self, keys: list[int]) -> list[Utterance]:
+        """The newest example with known slots for each text, so that a common text is scored once."""
+        newest = (
+            f"SELECT max(id) FROM examples WHERE text_key IN {_LISTED} AND spans NOT NULL GROUP BY text_key"
+        )
+        return [utterance for _, utterance in self._select(f"id IN ({newest})", json.dumps(keys))]
+
+    def count_learned(self, texts: Iterable[str]) -> int:
+        query = "SELECT count(*) FROM json_each(?) WHERE value IN learned_texts"
+        return int(self._store.value(query, json.dumps([text_key(text) for text in texts])))
+
+    def offsets(self, ids: Iterable[int]) -> list[dict[str, Any]]:
+        return self._offset_ranges(f"id IN {_LISTED}", json.dumps(list(ids)))
+
+    def suspect_offsets(self) -> list[dict[str, Any]]:
+        return self._offset_ranges("suspect")
+
+    def suspect(self, ids: Iterable[int]) -> None:
+        self._store.execute(f"UPDATE examples SET suspect = 1 WHERE id IN {_LISTED}", [json.dumps(list(ids))])
+
+    def clear_suspects(self, up_to: int) -> None:
+        later = "SELECT example FROM changes WHERE position > ?"
+        self._store.execute(f"UPDATE examples SET suspect = 0 WHERE suspect AND id NOT IN ({later})", [up_to])
+
+    def _offset_ranges(self, condition: str, *parameters: object) -> list[dict[str, Any]]:
+        query = (
+            f"SELECT source, min(offset), max(offset), count(*) FROM examples WHERE {condition} GROUP BY 1"
+        )
+        names = ("source", "first", "last", "examples")
+        return [dict(zip(names, row, strict=True)) for row in self._store.execute(query, parameters)]
+
+    def _for_updates(self, condition: str, *parameters: object) -> Iterator[tuple[int, Utterance]]:
+        return self._select(
+            f"{condition} AND NOT held_out AND NOT suspect AND +id > ?", *parameters, self.too_old
+        )
+
+    def _select(self, condition: str, *parameters: object) -> Iterator[tuple[int, Utterance]]:
+        query = f"SELECT id, text, spans, intent FROM examples WHERE {condition} ORDER BY id"
+        for identifier, *fields in self._store.execute(query, parameters):
+            yield identifier, to_utterance(*fields)

@@ -1,0 +1,46 @@
+-- Ids only rise, and a correction takes a new one, so the highest ids are the most recent examples.
+CREATE TABLE examples (
+    id        INTEGER PRIMARY KEY AUTOINCREMENT,
+    key       TEXT NOT NULL UNIQUE,  -- The event's id, or a hash of its text.
+    text_key  INTEGER NOT NULL,      -- A hash of the text that ignores case and spacing.
+    text      TEXT NOT NULL,
+    spans     TEXT,                  -- JSON [[start, end, label], ...]; NULL when unknown.
+    intent    TEXT,
+    held_out  INTEGER NOT NULL,
+    suspect   INTEGER NOT NULL DEFAULT 0,
+    source    TEXT NOT NULL,
+    offset    INTEGER NOT NULL,
+    stored_at REAL NOT NULL
+);
+CREATE INDEX examples_by_text ON examples (text_key);
+CREATE INDEX held_out_examples ON examples (id) WHERE held_out;
+CREATE INDEX suspect_examples ON examples (id) WHERE suspect;
+
+-- Each change to the training data. A checkpoint names the position that it has learned up to.
+CREATE TABLE changes (
+    position INTEGER PRIMARY KEY AUTOINCREMENT,
+    example  INTEGER NOT NULL,
+    kind     TEXT NOT NULL CHECK (kind IN ('added', 'corrected', 'released', 'deleted'))
+);
+
+-- Texts given to training, even if deleted since. None of them may ever be held out.
+CREATE TABLE learned_texts (text_key INTEGER PRIMARY KEY);
+
+-- A hash of each version of each example, so that a replay cannot undo a correction or a deletion.
+CREATE TABLE versions (hash BLOB PRIMARY KEY) WITHOUT ROWID;
+
+CREATE TABLE rejections (
+    id        INTEGER PRIMARY KEY AUTOINCREMENT,
+    source    TEXT NOT NULL,
+    offset    INTEGER NOT NULL,
+    code      TEXT NOT NULL,
+    reason    TEXT NOT NULL,
+    payload   BLOB NOT NULL,
+    stored_at REAL NOT NULL,
+    UNIQUE (source, offset, payload)
+);
+
+CREATE TABLE decisions (id INTEGER PRIMARY KEY AUTOINCREMENT, entry TEXT NOT NULL);
+
+-- JSON by name: each source's offsets, the reservoir, and what the policy remembers.
+CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL);

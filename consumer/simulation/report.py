@@ -1,0 +1,63 @@
+"""Compare runs with `always`, in figures and in a plot."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from consumer.simulation.run import Run
+
+
+def title(run: Run) -> str:
+    name = run.settings.name
+    return f"{name}, ε = {run.settings.epsilon:g}" if name in ("default", "paper") else name
+
+
+def gaps(run: Run, always: Run) -> dict[int, float]:
+    """How far the served model is below `always`, by events seen, wherever `always` was run."""
+    pairs = zip(run.points[1:], always.points[1:], strict=True)
+    return {
+        ours.events: best.f1 - ours.f1 for ours, best in pairs if best.f1 is not None and ours.f1 is not None
+    }
+
+
+def summarise(run: Run, always: Run) -> dict[str, Any]:
+    behind, batches = list(gaps(run, always).values()), run.points[1:]
+    return {
+        "policy": run.settings.name,
+        "epsilon": run.settings.epsilon,
+        "final_f1": run.points[-1].f1,
+        "mean_gap": fmean(behind),
+        "worst_gap": max(behind),
+        "seconds": run.seconds,
+        "retrained_share": fmean(point.retrain is not None for point in batches),
+        "speed_up": always.seconds / run.seconds,
+        "points": [point._asdict() for point in run.points],
+    }
+
+
+def draw(runs: Sequence[Run], path: Path) -> None:
+    """F1 above and cumulative cost below, with a dot on each retrain."""
+    figure = Figure(figsize=(8, 6), layout="constrained")
+    quality, cost = figure.subplots(2, sharex=True)
+    for run in runs:
+        is_always = run.settings.name == "always"
+        scored = [point for point in run.points if point.f1]
+        style = {"color": "0.3", "linestyle": "--"} if is_always else {}
+        (line,) = quality.plot([p.events for p in scored], [p.f1 for p in scored], label=title(run), **style)
+        spent = list(accumulate((point.seconds for point in run.points[1:]), initial=0.0))
+        cost.plot([point.events for point in run.points], spent, **{"color": line.get_color(), **style})
+        for point, total in zip(run.points, spent, strict=True):
+            if point.retrain and not is_always:
+                quality.plot(point.events, point.f1, "o", color=line.get_color())
+                cost.plot(point.events, total, "o", color=line.get_color())
+    quality.set(ylabel="Test F1 of the served model")
+    quality.legend(title="Dots mark retrains", frameon=False)
+    cost.set(xlabel="Events", ylabel="Cumulative seconds")
+    for axes in (quality, cost):
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=120)

@@ -1,0 +1,104 @@
+"""One policy over one stream, with retrains inline."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from consumer.history import Entry
+from consumer.learner import Learner
+from consumer.metrics import Metrics
+from consumer.recipe import blank_tagger
+from consumer.retraining import InlineRetrainer
+from consumer.simulation.stream import Stream
+from consumer.store import open_for_writing
+from policy.decision import Kind
+from policy.settings import Settings
+from slotstream.events import Row
+from slotstream.taggers import Recipe
+
+
+class Point(NamedTuple):
+    """The end of a batch. Point 0 is the end of the warm start."""
+
+    events: int
+    f1: float | None
+    """The served model on the test set; None where `always` was not run."""
+    seconds: float
+    retrain: str | None = None
+    """The reason, if one ran."""
+    published: bool = True
+
+
+@dataclass(frozen=True)
+class Run:
+    settings: Settings
+    points: list[Point]
+
+    @property
+    def seconds(self) -> float:
+        return sum(point.seconds for point in self.points[1:])
+
+
+def run_policy(
+    stream: Stream,
+    settings: Settings,
+    recipe: Recipe,
+    advance: Callable[[], None] = lambda: None,
+    check_every: int = 1,
+) -> Run:
+    """A batch is charged all of its time: storing, encoding, learning, scoring, publishing and retraining.
+
+    `always` is charged its retrains alone. It runs only every `check_every` batches, and its time between
+    those is interpolated.
+    """
+    ends = stream.ends
+    if settings.name != "always":
+        return Run(settings, _learn(stream, ends, settings, recipe, advance))
+    checked = _learn(
+        stream, checked_ends(stream, check_every), replace(settings, rehearsal=0), recipe, advance
+    )
+    seconds = np.interp(ends, [point.events for point in checked], [point.seconds for point in checked])
+    scores = {point.events: point.f1 for point in checked}
+    return Run(
+        settings, [Point(n, scores.get(n), float(s), "schedule") for n, s in zip(ends, seconds, strict=True)]
+    )
+
+
+def checked_ends(stream: Stream, check_every: int) -> list[int]:
+    return [*stream.ends[:-1:check_every], stream.ends[-1]]
+
+
+def _learn(
+    stream: Stream, ends: list[int], settings: Settings, recipe: Recipe, advance: Callable[[], None]
+) -> list[Point]:
+    points: list[Point] = []
+    entries: list[Entry] = []
+    with tempfile.TemporaryDirectory(prefix="slotstream-") as folder, open_for_writing(Path(folder)) as store:
+        # A new tagger for each run, so that none inherits features that another paid for.
+        blank = blank_tagger(store, recipe.tagger, recipe.encoder, settings.seed)
+        learner = Learner(store, settings, blank, InlineRetrainer(), Metrics(store.state), entries.append)
+        for start, end in pairwise([0, *ends]):
+            entries.clear()
+            started = time.perf_counter()
+            receipt = learner.store((Row("stream", n, stream.events[n]) for n in range(start, end)), {})
+            learner.score_live(receipt)
+            if end and not points:
+                learner.train()
+                learner.collect_retrain()
+            while learner.has_work:
+                learner.update()
+                learner.collect_retrain()
+            seconds = time.perf_counter() - started
+            if settings.name == "always":
+                seconds = sum(entry.seconds for entry in entries if entry.kind == Kind.SWAP)
+            retrain = next((entry.reason for entry in entries if entry.kind == Kind.RETRAIN), None)
+            published = any(entry.published for entry in entries)
+            points.append(Point(end, stream.f1(learner.served, end), seconds, retrain, published))
+            advance()
+    return points

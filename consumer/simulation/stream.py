@@ -1,0 +1,64 @@
+"""A dataset laid out as a stream, with the test set that each point of it is scored on."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from consumer.contender import tally
+from slotstream.errors import SlotstreamError
+from slotstream.events import Event
+from slotstream.taggers import Tagger
+from slotstream.utterance import Utterance, text_key
+
+_TEST_SHARE, _MOST_TEST_TEXTS = 0.2, 2000
+
+
+@dataclass(frozen=True)
+class Stream:
+    events: Sequence[Event]
+    test: Sequence[Utterance]
+    warm_start: int
+    """How many events are trained on fully before the stream begins."""
+    batch: int
+    by_intent: bool = False
+    """Score on the intents seen so far, in proportion: no policy can know a domain that has yet to come."""
+
+    def __post_init__(self) -> None:
+        if self.warm_start >= len(self.events):
+            raise SlotstreamError("no events are left to stream after the warm start and the test set")
+        if not any(example.spans for example in self.test):
+            raise SlotstreamError("the test set has no spans to score; give more data, or --test")
+        if self.by_intent and not {e.intent for e in self.test} & {
+            e.utterance.intent for e in self.events
+        } - {None}:
+            raise SlotstreamError("ordering by intent needs the same intents in the stream and the test set")
+
+    @property
+    def ends(self) -> list[int]:
+        """How many events have come by the end of the warm start, then of each batch."""
+        return [*range(self.warm_start, len(self.events), self.batch), len(self.events)]
+
+    def f1(self, tagger: Tagger | None, events_seen: int) -> float:
+        if tagger is None:
+            return 0.0
+        weights = np.ones(len(self.test))
+        if self.by_intent:
+            seen = Counter(event.utterance.intent for event in self.events[:events_seen])
+            in_test = Counter(example.intent for example in self.test)
+            weights = np.array([seen[example.intent] / in_test[example.intent] for example in self.test])
+        correct, predicted, gold = weights @ tally(
+            self.test, tagger.tag([each.text for each in self.test], again=True)
+        )
+        return float(200 * correct / (predicted + gold)) if correct else 0.0
+
+
+def set_test_aside(events: Sequence[Event], seed: int) -> tuple[list[Event], list[Utterance]]:
+    """Split by text, so that no repeat of a test text is learned."""
+    keys = [text_key(event.utterance.text) for event in events]
+    latest = {key: e.utterance for key, e in zip(keys, events, strict=True) if e.utterance.spans is not None}
+    chosen = random.Random(seed).sample(list(latest), min(_MOST_TEST_TEXTS, round(len(latest) * _TEST_SHARE)))
+    test = {key: latest[key] for key in chosen}
+    return [event for key, event in zip(keys, events, strict=True) if key not in test], list(test.values())

@@ -1,0 +1,41 @@
+"""What a state folder holds and serves."""
+
+from pathlib import Path
+from typing import Any
+
+from consumer import history
+from consumer.examples import Examples
+from consumer.store import open_for_reading
+
+_NOTHING_SERVED: dict[str, Any] = {
+    **dict.fromkeys(["version", "anchor", "tagger", "encoder", "published_at"]),
+    **dict.fromkeys(["reservoir_f1", "reservoir_f1_interval"]),
+    "slots": {},
+}
+
+
+def read_status(state: Path) -> dict[str, Any]:
+    with open_for_reading(state) as store, store.transaction():
+        settings, memory = store.note("settings") or {}, store.note("policy") or {}
+        recent = history.read(store, last=(memory.get("refusals") or 1) + 1)
+        refused = [offsets for entry in recent if entry.is_refusal for offsets in entry.offsets]
+        rejections = dict(store.execute("SELECT code, count(*) FROM rejections GROUP BY code"))
+        latest = store.execute("SELECT source, offset, code, reason FROM rejections ORDER BY id DESC LIMIT 5")
+        return {
+            **(store.note("served") or _NOTHING_SERVED),
+            "examples": (store.note("census") or {}).get("examples", 0),
+            "held_out": store.value("SELECT count(*) FROM examples WHERE held_out"),
+            "rejected": sum(rejections.values()),
+            "rejected_by_code": rejections,
+            "latest_rejections": [
+                dict(zip(("source", "offset", "code", "reason"), row, strict=True)) for row in latest
+            ],
+            "policy": settings.get("name"),
+            "epsilon": settings.get("epsilon"),
+            "reference_f1": memory.get("reference"),
+            "live_f1": next((entry.live_f1 for entry in reversed(recent) if entry.live_f1 is not None), None),
+            "refusals": memory.get("refusals", 0),
+            "refused_offsets": refused if memory.get("refusals") else [],
+            "suspect_offsets": Examples(store).suspect_offsets(),
+            "decisions": history.totals(store),
+        }

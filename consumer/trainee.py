@@ -1,0 +1,48 @@
+"""A model that is being brought up to date, one pass at a time."""
+
+import numpy as np
+
+from consumer.examples import Examples
+from policy.rehearsal import SAMPLE_SIZE, Rehearsal
+from policy.settings import Settings
+from slotstream.taggers import Tagger
+from slotstream.utterance import Utterance
+
+
+class Trainee:
+    """Has learned the store's log of changes up to `position`."""
+
+    def __init__(self, tagger: Tagger, position: int, examples: Examples, settings: Settings) -> None:
+        self.tagger, self.position = tagger, position
+        self._examples = examples
+        self._rehearsal = Rehearsal(settings, np.random.default_rng([settings.seed, position]))
+        sample, total = examples.sample(position, SAMPLE_SIZE)
+        self._rehearsal.resume(((example, utterance.labels) for example, utterance in sample), total)
+
+    @property
+    def is_behind(self) -> bool:
+        return self.position < self._examples.position
+
+    @property
+    def owes_rehearsal(self) -> bool:
+        return self._rehearsal.owed > 0
+
+    def learn_changes(self, limit: int) -> list[int]:
+        """One pass over the next changes and a rehearsal sample. Returns the ids that were new."""
+        up_to = min(self.position + limit, self._examples.position)
+        fresh = self._examples.changed(self.position, up_to)
+        self.position = up_to
+        if fresh:
+            for example, utterance in fresh.items():
+                self._rehearsal.add(example, utterance.labels)
+            self.tagger.learn([*fresh.values(), *self._fetch(self._rehearsal.draw_beside(len(fresh)))])
+        return list(fresh)
+
+    def rehearse(self) -> None:
+        self.tagger.learn(self._fetch(self._rehearsal.draw_owed()))
+
+    def _fetch(self, drawn: list[int]) -> list[Utterance]:
+        found = self._examples.for_rehearsal(drawn)
+        if gone := set(drawn) - found.keys():
+            self._rehearsal.remove(gone)
+        return [found[example] for example in drawn if example in found]

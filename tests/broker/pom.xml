@@ -1,0 +1,24 @@
+<!-- Apache Kafka's own jars, for the broker that the tests start. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>slotstream</groupId>
+  <artifactId>test-broker</artifactId>
+  <version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka_2.13</artifactId>
+      <version>4.3.2</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.logging.log4j</groupId>
+      <artifactId>log4j-slf4j-impl</artifactId>
+      <version>2.25.4</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.logging.log4j</groupId>
+      <artifactId>log4j-core</artifactId>
+      <version>2.25.4</version>
+    </dependency>
+  </dependencies>
+</project>

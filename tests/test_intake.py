@@ -1,0 +1,195 @@
+import sqlite3
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import chisquare
+
+from consumer import intake
+from consumer.examples import Examples
+from consumer.holdout import HoldOut
+from consumer.intake import Intake
+from consumer.status import read_status
+from consumer.store import open_for_reading, open_for_writing
+from policy.settings import Settings
+from slotstream.errors import SlotstreamError
+from slotstream.events import Event, decode_row
+from slotstream.utterance import Utterance, text_key
+from tests.helpers import marked, rows
+
+OSLO, WRONG = marked("to [Oslo](city)", "book"), marked("to [Oslo](name)", "book")
+
+
+def numbered(first, stop, label="n"):
+    return [marked(f"item [{number}]({label})") for number in range(first, stop)]
+
+
+class Folder:
+    def __init__(self, store):
+        self.store, self.examples = store, Examples(store)
+        store.execute("PRAGMA synchronous = OFF")
+        self.restart()
+
+    def restart(self, name="default", **chosen):
+        self.holdout = HoldOut(self.store, Settings.named(name, **chosen))
+        self.intake = Intake(self.store, self.holdout)
+
+    def send(self, *events):
+        return dict(self.intake.accept(rows(events), {}).outcomes)
+
+    def logged(self):
+        return list(self.examples.changed(0, self.examples.position).values())
+
+
+@pytest.fixture
+def folder(tmp_path):
+    with open_for_writing(tmp_path) as store:
+        yield Folder(store)
+
+
+def test_the_same_example_again_changes_nothing(folder):
+    assert folder.send(OSLO, OSLO) == {"added": 1, "duplicate": 1}
+    assert folder.examples.position == 1
+
+
+def test_a_replay_does_not_undo_a_correction_unless_told_to(folder):
+    folder.send(WRONG, OSLO)
+    assert folder.send(WRONG, OSLO) == {"superseded": 1, "duplicate": 1}
+    assert folder.logged() == [OSLO]
+    assert folder.send(Event(WRONG, restore=True)) == {"corrected": 1}
+    assert folder.logged() == [WRONG]
+
+
+def test_a_replay_does_not_undo_a_deletion(folder):
+    folder.send(Event(OSLO, "a"), Event(Utterance(""), "a", deleted=True))
+    assert folder.send(Event(OSLO, "a")) == {"superseded": 1}
+    assert folder.examples.for_training() == []
+
+
+def test_an_absent_field_keeps_its_value_and_its_replay_is_skipped(folder):
+    first, second = OSLO._replace(spans=None, intent="ask"), OSLO._replace(intent=None)
+    folder.send(first, second)
+    assert folder.logged() == [OSLO._replace(intent="ask")]
+    folder.send(OSLO._replace(spans=None), first, second)
+    assert folder.logged() == [OSLO]
+
+
+def test_a_bad_event_is_kept_with_its_place_and_its_neighbours_are_stored(folder):
+    sent = [*rows([OSLO]), decode_row("t[2]", 41, b"{oops"), *rows(numbered(0, 1))]
+    assert folder.intake.accept(sent, {}).outcomes == {"added": 2, "rejected": 1}
+    stored = folder.store.execute("SELECT source, offset, code, payload FROM rejections").fetchall()
+    assert stored == [("t[2]", 41, "bad_json", b"{oops")]
+
+
+def test_labels_past_the_limit_are_rejected_until_there_is_room(folder, monkeypatch):
+    monkeypatch.setattr(intake, "MAX_LABELS", 2)
+    assert folder.send(OSLO, *numbered(0, 1)) == {"added": 1, "rejected": 1}
+    assert folder.send(Event(OSLO, deleted=True), *numbered(0, 1)) == {"deleted": 1, "added": 1}
+
+
+def test_examples_and_cursors_commit_together_or_not_at_all(folder):
+    with pytest.raises(TypeError):
+        folder.intake.accept(rows([OSLO]), {"good": 1, "unstorable": object()})
+    assert (folder.logged(), folder.store.note("good")) == ([], None)
+
+
+def test_what_is_never_held_out(folder):
+    assert folder.send(*numbered(0, 200)) == {"added": 200}
+    assert folder.send(*[u for n in range(40) for u in numbered(1000 + 5 * n, 1005 + 5 * n, f"l{n}")]) == {
+        "added": 200
+    }
+    assert folder.send(*[Event(u, holdout=False) for u in numbered(200, 400)]) == {"added": 200}
+    assert folder.send(*[marked(f"ITEM  [{number}](n)") for number in range(200)]) == {"added": 200}
+    assert folder.send(*numbered(0, 200, "l0")) == {"corrected": 200}
+    assert 25 < folder.send(*numbered(400, 900))["held_out"] < 75
+
+
+def test_a_held_text_is_held_under_any_id_and_a_correction_releases_it(folder):
+    folder.send(*numbered(0, 400))
+    held = folder.holdout.examples()[0]
+    shouted = held._replace(text=held.text.upper() + " ")
+    assert folder.send(Event(shouted, "other")) == {"held_out": 1}
+    assert folder.send(held._replace(spans=())) == {"corrected": 1}
+    assert {shouted, held._replace(spans=())} <= set(folder.logged())
+    assert text_key(held.text) not in {text_key(each.text) for each in folder.holdout.examples()}
+
+
+def test_the_stored_reservoir_is_uniform_over_texts_across_restarts_however_often_they_repeat(tmp_path):
+    counts = dict.fromkeys(numbered(200, 300), 0)
+    repeats = [Event(u, f"{u.text} {n}") for u in numbered(200, 210) for n in range(4)]
+    for seed in range(150):
+        with open_for_writing(tmp_path / str(seed)) as store:
+            folder = Folder(store)
+            for events in (numbered(0, 230), repeats, numbered(230, 300)):
+                folder.restart(reservoir=6, seed=seed)
+                folder.send(*events)
+            for held in folder.holdout.examples():
+                counts[held] += 1
+    tens = [sum(list(counts.values())[start : start + 10]) for start in range(0, 100, 10)]
+    assert sum(tens) == 150 * 6
+    assert chisquare(tens).pvalue > 0.001
+
+
+def test_the_paper_trains_on_its_reservoir_which_is_dropped_on_leaving_it(folder):
+    folder.restart("paper")
+    assert folder.send(*numbered(0, 500)) == {"added": 500}
+    assert len(folder.holdout.examples()) == 100
+    folder.restart()
+    assert folder.holdout.examples() == []
+
+
+def test_a_recency_limit_bounds_training_and_the_reservoir(folder):
+    folder.send(*numbered(0, 1000))
+    folder.restart(recent=300)
+    folder.send(*numbered(1000, 1100))
+    held, trained = folder.holdout.examples(), Examples(folder.store, 300).for_training()
+    assert held
+    assert sorted(held + trained) == sorted(numbered(800, 1100))
+
+
+_events = st.builds(
+    lambda number, shout, label, identifier, flags: Event(
+        marked(f"{'ITEM' if shout else 'item'} [{number}]({label})"), identifier, **flags
+    ),
+    st.integers(195, 230),
+    st.booleans(),
+    st.sampled_from(["n", "n", "m"]),
+    st.sampled_from([None, None, "a", "b"]),
+    st.sampled_from([{}, {}, {}, {"deleted": True}, {"holdout": False}, {"restore": True}]),
+)
+_restarts = st.sampled_from(
+    [{"reservoir": 3}, {"reservoir": 1}, {"name": "paper"}, {"reservoir": 3, "recent": 20}]
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(_restarts, st.lists(_events, min_size=10, max_size=40)), max_size=5))
+def test_every_example_is_learned_or_held_out_and_no_text_is_both(tmp_path_factory, steps):
+    with open_for_writing(tmp_path_factory.mktemp("state")) as store:
+        folder = Folder(store)
+        folder.send(*numbered(0, 200))
+        ever_learned = set()
+        for chosen, events in steps:
+            folder.restart(**chosen)
+            folder.send(*events)
+            assert folder.logged() == folder.examples.for_training()
+            ever_learned |= {text_key(example.text) for example in folder.logged()}
+            held = {key for (key,) in store.execute("SELECT text_key FROM examples WHERE held_out")}
+            assert not held & ever_learned
+            if "name" not in chosen:
+                assert held == {text_key(example.text) for example in folder.holdout.examples()}
+            assert read_status(store.state)["examples"] == store.value("SELECT count(*) FROM examples")
+
+
+def test_a_second_writer_is_refused(folder):
+    with pytest.raises(SlotstreamError, match="another slotstream process"), ExitStack() as stack:
+        stack.enter_context(open_for_writing(folder.store.state))
+
+
+def test_a_newer_format_is_refused(folder):
+    sqlite3.connect(folder.store.state / "store.sqlite").execute(
+        "PRAGMA user_version = 99"
+    ).connection.close()
+    with pytest.raises(SlotstreamError, match="format 99"), ExitStack() as stack:
+        stack.enter_context(open_for_reading(folder.store.state))

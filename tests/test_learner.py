@@ -1,0 +1,184 @@
+"""The whole method on a real tagger and store, with retrains inline."""
+
+import random
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+import slotstream
+from consumer import history
+from consumer.learner import Learner
+from consumer.metrics import Metrics
+from consumer.recipe import blank_tagger
+from consumer.retraining import InlineRetrainer
+from consumer.status import read_status
+from consumer.store import open_for_writing
+from policy.settings import Settings
+from slotstream.checkpoints import Checkpoints
+from slotstream.events import Event
+from slotstream.taggers.rnn import RnnTagger
+from slotstream.utterance import text_key
+from tests.helpers import DEMO, f1_on, marked, rows
+
+TEST = DEMO[1100:1200]
+OLD_DOMAINS = [
+    e for e in DEMO[800:1100] + DEMO[1200:] if e.utterance.intent not in ("play_music", "set_volume")
+]
+
+
+def relabelled(events, rename):
+    return [
+        Event(u._replace(spans=tuple(s._replace(label=rename(s.label)) for s in u.spans))) for u, *_ in events
+    ]
+
+
+class Loop:
+    def __init__(self, state):
+        self.state, self.entries, self.sent, self.stack = state, [], 0, ExitStack()
+
+    def start(self, name="default", **chosen):
+        self.stack.close()
+        self.store = self.stack.enter_context(open_for_writing(self.state))
+        blank, settings = blank_tagger(self.store, None, None, 0), Settings.named(name, **chosen)
+        self.learner = Learner(
+            self.store, settings, blank, InlineRetrainer(), Metrics(self.state), self.entries.append
+        )
+        return self
+
+    def receive(self, events):
+        self.learner.score_live(self.learner.store(rows(events, self.sent), {}))
+        self.sent += len(events)
+
+    def settle(self):
+        while self.learner.has_work:
+            self.learner.update()
+            self.learner.collect_retrain()
+
+    def send(self, events):
+        for start in range(0, len(events), 100):
+            self.receive(events[start : start + 100])
+            self.settle()
+
+    def retrains(self):
+        return [entry.reason for entry in self.entries if entry.kind == "retrain"]
+
+
+@pytest.fixture
+def loop(state):
+    loop = Loop(state)
+    with loop.stack:
+        yield loop
+
+
+def test_a_new_domain_is_learned_without_forgetting_or_training_on_the_reservoir(loop, monkeypatch):
+    learned, learn = set(), RnnTagger.learn
+
+    def spying(tagger, examples):
+        keys = {text_key(example.text) for example in examples}
+        assert not keys & set(loop.store.note("reservoir")["items"])
+        learned.update(keys)
+        learn(tagger, examples)
+
+    monkeypatch.setattr(RnnTagger, "learn", spying)
+    music = [event for event in DEMO if event.utterance.intent == "play_music"]
+    loop.start(reservoir=60).send(music[:300])
+    model = slotstream.load(loop.state)
+    assert f1_on(model, music[300:]) > 85
+    assert f1_on(model, TEST) > 95
+    assert not loop.retrains()
+    assert {text_key(event.utterance.text) for event in music[:300]} <= learned | set(
+        loop.store.note("reservoir")["items"]
+    )
+
+
+def test_a_few_examples_of_a_new_slot_are_enough(loop):
+    loop.start().send(
+        [Event(marked(f"where is parcel [{n}](parcel)", "track")) for n in (4410, 82, 917, 3005, 661)]
+    )
+    (found,) = slotstream.load(loop.state).tag(["where is parcel 5523"])
+    assert ([(span.value, span.label) for span in found.spans], found.intent) == (
+        [("5523", "parcel")],
+        "track",
+    )
+
+
+def test_what_was_stored_but_not_learned_is_learned_after_a_restart(loop):
+    loop.start().receive(DEMO[800:900])
+    loop.start().settle()
+    assert [entry.offsets[0]["last"] >= 95 for entry in loop.entries] == [True]
+    assert Checkpoints(loop.state).read_served()[1].position == loop.store.value(
+        "SELECT max(position) FROM changes"
+    )
+
+
+def test_a_crash_before_readers_are_pointed_is_mended_by_a_restart(loop):
+    loop.start().send(DEMO[800:900])
+    Checkpoints(loop.state).serve(1)
+    loop.start()
+    assert Checkpoints(loop.state).served_version() == read_status(loop.state)["version"] == 2
+
+
+def test_a_bad_burst_is_refused_named_and_recovered_from(loop):
+    before = f1_on(loop.start().learner.served, TEST)
+    swapped = {"origin": "destination", "destination": "time", "time": "day", "day": "task", "task": "origin"}
+    for start in range(0, 300, 100):
+        loop.send(relabelled(OLD_DOMAINS[start : start + 100], lambda label: swapped.get(label, label)))
+        assert f1_on(loop.learner.served, TEST) >= before - 2
+    (suspects,) = read_status(loop.state)["suspect_offsets"]
+    assert suspects["first"] < 10 and suspects["last"] > 290
+    loop.send(OLD_DOMAINS[300:500])
+    assert loop.entries[-1].published
+    assert f1_on(loop.learner.served, TEST) >= before - 2
+
+
+def test_a_recency_limit_lets_a_label_change_its_meaning(loop):
+    def rename(label):
+        return "when" if label in ("day", "time") else label
+
+    changed = relabelled(OLD_DOMAINS, rename)
+    loop.start().send(changed[:100])
+    assert loop.entries[0].live_f1 < loop.entries[0].reference_f1 - 20
+    loop.send(changed[100:400])
+    loop.start(recent=400).settle()
+    assert loop.retrains()[-1] == "requested"
+    loop.send(changed[400:600])
+    assert f1_on(loop.learner.served, relabelled(TEST, rename)) > 93
+    assert read_status(loop.state)["reservoir_f1"] > 90
+
+
+@pytest.mark.parametrize("labels", ["random", "none"])
+def test_a_stream_with_nothing_to_learn_causes_no_storm_and_no_nan(tmp_path, labels):
+    chance = random.Random(0)
+    noise = relabelled(DEMO[:1500], lambda _: chance.choice("abcdefgh"))
+    loop = Loop(tmp_path)
+    with loop.stack:
+        loop.start().send(noise if labels == "random" else [Event(u._replace(spans=())) for u, *_ in noise])
+    assert len(loop.retrains()) <= 3
+    assert not {entry.reason for entry in loop.entries} & {"not_finite", "failed"}
+    assert all(np.isfinite(array).all() for array in loop.learner.served.snapshot().arrays.values())
+    assert (read_status(tmp_path)["reservoir_f1"] is None) == (labels == "none")
+
+
+def test_an_update_that_breaks_the_weights_is_undone(loop, monkeypatch):
+    loop.start()
+    with monkeypatch.context() as patch:
+        patch.setattr("slotstream.taggers.rnn._UPDATE_RATE", float("inf"))
+        loop.send(DEMO[800:830])
+    loop.send(DEMO[830:900])
+    assert [(entry.reason, entry.version) for entry in loop.entries] == [
+        ("not_finite", 1),
+        ("within_epsilon", 2),
+    ]
+    assert f1_on(slotstream.load(loop.state), TEST) > 95
+
+
+def test_old_checkpoints_are_pruned_and_a_loaded_model_can_follow(loop):
+    model = slotstream.load(loop.state)
+    loop.start(batch=5)
+    for event in DEMO[800:815]:
+        loop.send([event])
+    assert len(list(loop.state.glob("checkpoints/*.safetensors"))) <= 8
+    assert model.tag(["hello"])[0].version == 1
+    assert model.latest().tag(["hello"])[0].version == history.read(loop.store)[-1].version > 10
+    assert loop.start().learner.served  # The anchor is still there.
