@@ -9,21 +9,27 @@ from slotstream.ordering import by_intent, shuffled
 
 BATCH = 100
 BURST_AFTER_BATCHES, BURST_EVENTS = 5, 500
+NEW_DOMAINS, COLD_START, BAD_BURST = "new-domains", "cold-start", "bad-burst"
 STEADY = ("atis", "mit-restaurant", "restaurants-8k")
+
+
+def with_ids(utterances):
+    """Every row is an example of its own, repeats included."""
+    return [Event(utterance, str(number)) for number, utterance in enumerate(utterances)]
 
 
 def events_and_test(dataset: str, score_on: str, seed: int):
     learn, score = datasets.load(dataset, score_on)
-    return shuffled([Event(utterance, str(number)) for number, utterance in enumerate(learn)], seed), score
+    return shuffled(with_ids(learn), seed), score
 
 
 def build(name: str, score_on: str, seed: int) -> Stream:
-    if name == "new-domains":
+    if name == NEW_DOMAINS:
         events, test = events_and_test("snips", score_on, seed)
         return Stream(by_intent(events[:7000]), test, 1000, BATCH, by_intent=True)
     events, test = events_and_test(name if name in STEADY else "atis", score_on, seed)
-    warm_start = 0 if name == "cold-start" else len(events) // 2
-    if name == "bad-burst":
+    warm_start = 0 if name == COLD_START else len(events) // 2
+    if name == BAD_BURST:
         first = warm_start + BURST_AFTER_BATCHES * BATCH
         events[first : first + BURST_EVENTS] = _with_shuffled_slots(
             events[first : first + BURST_EVENTS], seed

@@ -1,26 +1,26 @@
 """The daemon's loop, and the life of the process around it."""
 
 import logging
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-
-from prometheus_client import start_http_server
 
 from consumer.history import Entry
 from consumer.learner import MAX_BATCH, Learner
 from consumer.metrics import Metrics
 from consumer.recipe import blank_tagger
 from consumer.retrain_process import SubprocessRetrainer
+from consumer.signals import stop_on_signal
 from consumer.sources import Source
 from consumer.store import open_for_writing
+from consumer.web.access import Access
+from consumer.web.app import Service
+from consumer.web.server import serving
 from policy.settings import Settings
-from slotstream.errors import SlotstreamError
 from slotstream.events import Row
+from slotstream.threads import daemon_threads, use_threads
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +31,12 @@ _POLL_SECONDS = 0.2
 class DaemonSettings:
     state: Path
     policy: Settings
+    access: Access
     tagger: str | None = None
     encoder: str | None = None
     batch_wait: float = 0.5
     max_batch: int = MAX_BATCH
-    host: str = "127.0.0.1"
-    port: int = 0
+    stuck_after: float = 600.0
 
 
 def run(
@@ -51,22 +51,36 @@ def run(
     `announce` is given each decision, and `ready` the HTTP address once learning begins.
     """
     with ExitStack() as stack:
-        stopping = stack.enter_context(_stop_on_signal())
+        stopping = stack.enter_context(stop_on_signal())
         store = stack.enter_context(open_for_writing(settings.state))
         metrics = Metrics(settings.state)
-        address = stack.enter_context(_serving(metrics, settings.host, settings.port))
+        service = Service(settings.state, metrics)
+        address = stack.enter_context(serving(service, settings.access))
         source = stack.enter_context(closing(open_source()))
         source.resume(store.note(source.name))
         retrainer = SubprocessRetrainer(settings.state)
         stack.callback(retrainer.stop)
+
+        def decided(entry: Entry) -> None:
+            service.model = learner.model
+            announce(entry)
+
         blank = blank_tagger(store, settings.tagger, settings.encoder, settings.policy.seed)
-        learner = Learner(store, settings.policy, blank, retrainer, metrics, announce)
-        metrics.lag.set_function(lambda: source.lag)
-        metrics.retraining.set_function(lambda: learner.retraining)
+        use_threads(daemon_threads())
+        learner = Learner(store, settings.policy, blank, retrainer, metrics, decided)
+        service.model = learner.model.warmed() if learner.model else None
+        health = _Health(source, settings.stuck_after)
+        service.problems = health.problems
+        metrics.watch("lag_events", "Events in the source not yet read.", lambda: source.lag)
+        metrics.watch("retraining", "1 while a retrain runs.", lambda: learner.retraining)
+        metrics.watch(
+            "healthy", "0 while the loop is stuck or the broker is lost.", lambda: not health.problems()
+        )
         log.info("Learning from %s into %s", source.name, settings.state)
         ready(address)
 
         while not stopping.is_set():
+            health.round_began = time.monotonic()
             last_round = may_finish()
             if rows := _next_batch(source, settings, wait=0 if learner.has_work else _POLL_SECONDS):
                 receipt = learner.store(rows, {source.name: source.cursor()})
@@ -93,33 +107,12 @@ def _next_batch(source: Source, settings: DaemonSettings, wait: float) -> list[R
     return rows
 
 
-@contextmanager
-def _stop_on_signal() -> Iterator[threading.Event]:
-    """The first signal lets the batch finish. A second ends the process at once, which loses nothing."""
-    stopping = threading.Event()
+class _Health:
+    def __init__(self, source: Source, stuck_after: float) -> None:
+        self._source, self._stuck_after = source, stuck_after
+        self.round_began = time.monotonic()
 
-    def request_stop(number: int, _: object) -> None:
-        stopping.set()
-        signal.signal(number, signal.SIG_DFL)
-
-    before = {number: signal.signal(number, request_stop) for number in (signal.SIGTERM, signal.SIGINT)}
-    try:
-        yield stopping
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-@contextmanager
-def _serving(metrics: Metrics, host: str, port: int) -> Iterator[str]:
-    try:
-        server, _ = start_http_server(port, host, metrics.registry)
-    except OSError as error:
-        raise SlotstreamError(
-            f"cannot listen on {host}:{port}: {error.strerror}; choose another --port"
-        ) from error
-    with server:
-        try:
-            yield f"http://{host}:{server.server_port}"
-        finally:
-            server.shutdown()
+    def problems(self) -> list[str]:
+        busy = time.monotonic() - self.round_began
+        stuck = [f"the loop has been on one batch for {busy:.0f} seconds"] if busy > self._stuck_after else []
+        return stuck if self._source.connected else [*stuck, "the broker is not answering"]

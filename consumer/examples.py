@@ -26,11 +26,13 @@ class Examples:
         return int(self._store.value("SELECT coalesce(max(position), 0) FROM changes"))
 
     @property
+    def newest(self) -> int:
+        return int(self._store.value("SELECT coalesce(max(id), 0) FROM examples"))
+
+    @property
     def too_old(self) -> int:
         """The highest id that the recency limit leaves out."""
-        if self._recent is None:
-            return 0
-        return int(self._store.value("SELECT coalesce(max(id), 0) FROM examples")) - self._recent
+        return 0 if self._recent is None else self.newest - self._recent
 
     def for_training(self) -> list[Utterance]:
         return [utterance for _, utterance in self._select("NOT held_out AND id > ?", self.too_old)]
@@ -54,12 +56,11 @@ class Examples:
         total = self._store.value(f"SELECT count(*) FROM examples WHERE {learned}", self.too_old, up_to)
         return list(self._for_updates(f"id IN ({picked})", self.too_old, up_to, size)), total
 
-    def with_texts(self, keys: list[int]) -> list[Utterance]:
+    def with_texts(self, keys: list[int]) -> dict[int, Utterance]:
         """The newest example with known slots for each text, so that a common text is scored once."""
-        newest = (
-            f"SELECT max(id) FROM examples WHERE text_key IN {_LISTED} AND spans NOT NULL GROUP BY text_key"
-        )
-        return [utterance for _, utterance in self._select(f"id IN ({newest})", json.dumps(keys))]
+        scorable = f"text_key IN {_LISTED} AND spans NOT NULL AND NOT suspect"
+        newest = f"SELECT max(id) FROM examples WHERE {scorable} GROUP BY text_key"
+        return dict(self._select(f"id IN ({newest})", json.dumps(keys)))
 
     def count_learned(self, texts: Iterable[str]) -> int:
         query = "SELECT count(*) FROM json_each(?) WHERE value IN learned_texts"
@@ -71,8 +72,8 @@ class Examples:
     def suspect_offsets(self) -> list[dict[str, Any]]:
         return self._offset_ranges("suspect")
 
-    def suspect(self, ids: Iterable[int]) -> None:
-        self._store.execute(f"UPDATE examples SET suspect = 1 WHERE id IN {_LISTED}", [json.dumps(list(ids))])
+    def suspect(self, after: int) -> None:
+        self._store.execute("UPDATE examples SET suspect = 1 WHERE id > ? AND NOT suspect", [after])
 
     def clear_suspects(self, up_to: int) -> None:
         later = "SELECT example FROM changes WHERE position > ?"

@@ -69,6 +69,18 @@ class Entry:
 def append(store: Store, entry: Entry) -> None:
     store.execute("INSERT INTO decisions (entry) VALUES (?)", [json.dumps(asdict(entry))])
     store.set_note("decisions", Counter(totals(store)) + Counter([entry.kind]))
+    store.set_note("savings", _savings_after(entry, store.note("savings") or {"retrain": 0, "saved": 0}))
+
+
+def _savings_after(entry: Entry, before: dict[str, float]) -> dict[str, float]:
+    """An estimate: each batch would have cost what the last retrain did, less all that we spent."""
+    is_retrain = entry.kind in (Kind.SWAP, Kind.DISCARD)
+    if is_retrain and not before["retrain"]:  # The first training is paid for under any policy.
+        return {"retrain": 0 if entry.error else entry.seconds, "saved": 0}
+    return {
+        "retrain": entry.seconds if is_retrain and not entry.error else before["retrain"],
+        "saved": before["saved"] + (before["retrain"] if entry.offsets else 0) - entry.seconds,
+    }
 
 
 def totals(store: Store) -> dict[str, int]:

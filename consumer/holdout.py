@@ -23,7 +23,7 @@ class HoldOut:
                 self.release(key)
             self.save()
 
-    def examples(self) -> list[Utterance]:
+    def examples(self) -> dict[int, Utterance]:
         return self._examples.with_texts(self._reservoir.items)
 
     def holds(self, key: int) -> bool:

@@ -22,6 +22,7 @@ from policy.rules import Memory, Policy, Trial
 from policy.settings import Settings
 from slotstream.checkpoints import Checkpoint
 from slotstream.events import Row
+from slotstream.model import Model
 from slotstream.taggers import Tagger
 
 MAX_BATCH = 1000
@@ -56,6 +57,11 @@ class Learner:
         return self._publisher.served.tagger if self._publisher.served else None
 
     @property
+    def model(self) -> Model | None:
+        served = self._publisher.served
+        return Model(self._store.state, served.version, served.tagger) if served else None
+
+    @property
     def has_work(self) -> bool:
         """Whether `update` would do anything."""
         trainee = self._trainee
@@ -81,7 +87,8 @@ class Learner:
         new_batch, batch = trainee.is_behind, []
         with self._metrics.timing("update"):
             if new_batch:
-                batch = trainee.learn_changes(2 * MAX_BATCH)  # An event can also release a held-out example.
+                # Twice the batch, since an event can also release a held-out example.
+                batch = trainee.learn_changes(2 * MAX_BATCH, shifting=self._policy.memory.live_down_for > 0)
             elif trainee.owes_rehearsal:
                 trainee.rehearse()
         decision = self._judge(

@@ -20,6 +20,8 @@ class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         line = {"time": time, "level": record.levelname.lower(), "message": record.getMessage()}
+        if record.exc_info:
+            line["traceback"] = self.formatException(record.exc_info)
         return json.dumps(line | getattr(record, "decision", {}))
 
 
@@ -27,6 +29,7 @@ def start_logging(as_json: bool) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if as_json else _Readable())
     log.addHandler(handler)
+    logging.getLogger("uvicorn").addHandler(handler)
     log.setLevel(logging.INFO)
 
 

@@ -1,9 +1,14 @@
-"""Prometheus metrics. Every label comes from a fixed set, whatever the events hold."""
+"""Prometheus metrics. Every label has a bounded set of values, whatever the events hold."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
+import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
@@ -15,47 +20,43 @@ from policy.decision import EXPLANATIONS
 from slotstream.errors import REJECTION_CODES
 
 STAGES = ("store", "live", "update", "score", "publish", "catch_up")
+WORST_SLOTS, MOST_SLOT_NAMES, OTHER_SLOTS = 10, 100, "(other slots)"
+_QUERY_CODES = ("200", "413", "422", "429", "500", "503")
 _STAGE_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 _RETRAIN_BUCKETS = (2.5, 5, 10, 20, 40, 80, 160, 320, 640, 1800, 3600, 14400)
+_QUERY_BUCKETS = (0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
 class Metrics:
     def __init__(self, state: Path) -> None:
-        self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        registry.register(_StatusCollector(state))
-
-        def counter(name: str, help_text: str, *labels: str) -> Counter:
-            return Counter(f"slotstream_{name}", help_text, labels, registry=registry)
-
-        self._decisions = counter("decisions", "Decisions, by kind and reason.", "kind", "reason")
-        self._events = counter("events", "Events read, by what became of them.", "outcome")
-        self._rejections = counter("rejections", "Rejected events, by cause.", "reason")
-        self._stages = Histogram(
-            "slotstream_stage_duration_seconds",
-            "Time that a batch spends in each stage.",
-            ["stage"],
-            buckets=_STAGE_BUCKETS,
-            registry=registry,
+        prometheus_client.disable_created_metrics()
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.registry.register(_FolderCollector(state))
+        self._decisions = self._counter("decisions", "Decisions, by kind and reason.", "kind", "reason")
+        self._events = self._counter("events", "Events read, by what became of them.", "outcome")
+        self._rejections = self._counter("rejections", "Rejected events, by cause.", "reason")
+        self._queries = self._counter("queries", "Requests to /v1/tag, by status code.", "code")
+        self._texts = self._counter("query_texts", "Texts tagged for requests.")
+        self._stages = self._timer(
+            "stage", "Time that a batch spends in each stage.", _STAGE_BUCKETS, "stage"
         )
-        self._retrains = Histogram(
-            "slotstream_retrain_duration_seconds",
-            "Time that a full retrain takes.",
-            buckets=_RETRAIN_BUCKETS,
-            registry=registry,
-        )
-        self.lag = Gauge("slotstream_lag_events", "Events in the source not yet read.", registry=registry)
-        self.retraining = Gauge("slotstream_retraining", "1 while a retrain runs.", registry=registry)
+        self._retrains = self._timer("retrain", "Time that a full retrain takes.", _RETRAIN_BUCKETS)
+        self._query_times = self._timer("query", "Time to answer a request to /v1/tag.", _QUERY_BUCKETS)
         # A series that starts at zero shows its first increase.
         for kind, reason in EXPLANATIONS:
             self._decisions.labels(kind, reason)
         for metric, values in (
             (self._events, Outcome),
             (self._rejections, REJECTION_CODES),
+            (self._queries, _QUERY_CODES),
             (self._stages, STAGES),
         ):
             for value in values:
                 metric.labels(value)
+
+    def watch(self, name: str, help_text: str, read: Callable[[], float]) -> None:
+        Gauge(f"slotstream_{name}", help_text, registry=self.registry).set_function(read)
 
     def timing(self, stage: str) -> AbstractContextManager[object]:
         return self._stages.labels(stage).time()
@@ -72,18 +73,35 @@ class Metrics:
     def count_decision(self, entry: Entry) -> None:
         self._decisions.labels(entry.kind, entry.reason).inc()
 
+    def count_query(self, code: int, texts: int, seconds: float) -> None:
+        self._queries.labels(code).inc()
+        if code == 200:
+            self._texts.inc(texts)
+            self._query_times.observe(seconds)
 
-class _StatusCollector(Collector):
-    """Gauges read from the store at each scrape, so they agree with `status` and survive a restart."""
+    def _counter(self, name: str, help_text: str, *labels: str) -> Counter:
+        return Counter(f"slotstream_{name}", help_text, labels, registry=self.registry)
+
+    def _timer(self, name: str, help_text: str, buckets: Sequence[float], *labels: str) -> Histogram:
+        return Histogram(
+            f"slotstream_{name}_duration_seconds", help_text, labels, buckets=buckets, registry=self.registry
+        )
+
+
+class _FolderCollector(Collector):
+    """Gauges read from the folder at each scrape, so they agree with `status` and survive a restart."""
 
     def __init__(self, state: Path) -> None:
         self._state = state
+        self._slot_names: set[str] = set()
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         status = read_status(self._state)
         low, high = status["reservoir_f1_interval"] or (None, None)
+        published = status["published_at"] and datetime.fromisoformat(status["published_at"]).timestamp()
         for name, value, help_text in (
             ("served_version", status["version"], "Version of the checkpoint being served."),
+            ("served_since_timestamp_seconds", published, "When that version was published."),
             ("examples", status["examples"], "Stored examples, held-out ones included."),
             ("held_out_examples", status["held_out"], "Examples kept out of training."),
             ("reservoir_f1", status["reservoir_f1"], "The served model's F1 on the reservoir, 0 to 100."),
@@ -93,6 +111,35 @@ class _StatusCollector(Collector):
             ("live_f1", status["live_f1"], "F1 on the newest texts, before they were learned."),
             ("epsilon", status["epsilon"], "F1 points that may be lost."),
             ("refusals_in_a_row", status["refusals"], "Updates refused since one was last published."),
+            (
+                "estimated_saved_seconds",
+                status["estimated_saved_seconds"],
+                "Against retraining on every batch.",
+            ),
+            ("state_bytes", _size(self._state), "Size of the state folder."),
+            ("disk_free_bytes", shutil.disk_usage(self._state).free, "Room left on the state folder's disk."),
         ):
             # Without evidence there is no sample: zero would read as a broken model.
             yield GaugeMetricFamily(f"slotstream_{name}", help_text, value)
+        yield self._worst_slots(status["slots"])
+
+    def _worst_slots(self, slots: dict[str, Any]) -> GaugeMetricFamily:
+        """Names are bounded over the process's life too, since Prometheus keeps each that it has seen."""
+        worst: dict[str, float] = {}
+        for name in sorted(slots, key=lambda name: slots[name]["f1"])[:WORST_SLOTS]:
+            if len(self._slot_names) < MOST_SLOT_NAMES:
+                self._slot_names.add(name)
+            worst.setdefault(name if name in self._slot_names else OTHER_SLOTS, slots[name]["f1"])
+        family = GaugeMetricFamily("slotstream_slot_f1", "Reservoir F1 of the worst slots.", labels=["slot"])
+        for name, points in worst.items():
+            family.add_metric([name], points)
+        return family
+
+
+def _size(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):  # Checkpoints are pruned as we look.
+                total += Path(parent, name).stat().st_size
+    return total

@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from consumer import history
 from consumer.contender import Contender
 from consumer.examples import Examples
@@ -36,9 +38,10 @@ class Publisher:
         return Contender(tagger.restored(checkpoint.snapshot), self.served.version + 1 if self.served else 1)
 
     def trial(self, candidate: Contender) -> Trial:
-        reservoir = self._holdout.examples()
+        by_id = self._holdout.examples()
+        reservoir, ids = list(by_id.values()), np.array(list(by_id), np.int64)
         served, anchor = (model.tally(reservoir) if model else None for model in (self.served, self._anchor))
-        return Trial(candidate.tally(reservoir), served, anchor)
+        return Trial(candidate.tally(reservoir), served, anchor, ids, Examples(self._store).newest)
 
     def publish(self, candidate: Contender, checkpoint: Checkpoint, *, as_anchor: bool) -> None:
         """Step 1 of 3: the checkpoint reaches the disk. After a crash here it is written over."""
@@ -64,8 +67,8 @@ class Publisher:
         )
         with self._store.transaction():
             history.append(self._store, entry)
-            if decision.suspect:
-                examples.suspect(batch)
+            if decision.suspect_after is not None:
+                examples.suspect(decision.suspect_after)
             if decision.kind is Kind.SWAP:  # A model trained on the suspects has passed the guard.
                 examples.clear_suspects(self._policy.memory.trained_at)
             self._store.set_note("policy", asdict(self._policy.memory))
@@ -78,7 +81,7 @@ class Publisher:
     def _describe(self, entry: Entry) -> dict[str, Any] | None:
         if self.served is None or self._anchor is None:
             return None
-        reservoir = self._holdout.examples()
+        reservoir = list(self._holdout.examples().values())
         score = evidence.f1(self.served.tally(reservoir))
         return {
             "version": self.served.version,

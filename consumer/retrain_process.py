@@ -19,7 +19,7 @@ from consumer.retraining import Failed, Job, Retrained
 from slotstream import checkpoints, taggers
 from slotstream.errors import SlotstreamError
 from slotstream.taggers import Tagger
-from slotstream.threads import usable_cores, use_threads
+from slotstream.threads import daemon_threads, usable_cores, use_threads
 
 SILENCE_LIMIT_SECONDS = 600.0
 _JOB = TypeAdapter(Job)
@@ -49,8 +49,6 @@ class SubprocessRetrainer:
         files.folder.mkdir()
         files.job.write_bytes(_JOB.dump_json(job))
         files.heartbeat.touch()
-        ours = usable_cores() // 2
-        use_threads(ours)
         self._started = time.monotonic()
         with files.log.open("wb") as log:
             self.child = subprocess.Popen(
@@ -59,7 +57,7 @@ class SubprocessRetrainer:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                env=os.environ | {"OMP_NUM_THREADS": str(usable_cores() - ours)},
+                env=os.environ | {"OMP_NUM_THREADS": str(max(1, usable_cores() - daemon_threads()))},
                 process_group=0,  # Ctrl-C goes to the daemon alone, which then stops the child.
             )
 
@@ -87,7 +85,6 @@ class SubprocessRetrainer:
             with self.child:  # Closes its input and waits for it.
                 self.child.kill()  # It has nothing to save.
             self.child = None
-            use_threads(usable_cores())
 
 
 def run_child(state: Path) -> None:

@@ -37,5 +37,6 @@ def read_status(state: Path) -> dict[str, Any]:
             "refusals": memory.get("refusals", 0),
             "refused_offsets": refused if memory.get("refusals") else [],
             "suspect_offsets": Examples(store).suspect_offsets(),
+            "estimated_saved_seconds": max(0, round((store.note("savings") or {}).get("saved", 0))),
             "decisions": history.totals(store),
         }

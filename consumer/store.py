@@ -17,7 +17,8 @@ _FILE = "store.sqlite"
 
 
 class Store:
-    def __init__(self, state: Path, connection: sqlite3.Connection) -> None:
+    def __init__(self, state: Path, connection: sqlite3.Connection, begin: str) -> None:
+        self._begin = begin
         self.state = state
         self.execute = connection.execute
         self._connection = connection
@@ -26,7 +27,7 @@ class Store:
     def transaction(self) -> Iterator[None]:
         """All of the writes or none of them; and for reads, one unchanging view."""
         with self._connection:
-            self.execute("BEGIN")
+            self.execute(self._begin)
             yield
 
     def value(self, query: str, *parameters: object) -> Any:
@@ -55,7 +56,7 @@ def open_for_writing(state: Path) -> Iterator[Store]:
         if not _format(connection):
             schema = files("consumer").joinpath("schema.sql").read_text()
             connection.executescript(f"BEGIN; {schema}; PRAGMA user_version = {FORMAT}; COMMIT;")
-        yield Store(state, connection)
+        yield Store(state, connection, "BEGIN IMMEDIATE")  # A deferred one would not wait for a lock.
 
 
 @contextmanager
@@ -65,7 +66,7 @@ def open_for_reading(state: Path) -> Iterator[Store]:
         with _connected(state) as connection:
             if _format(connection):
                 connection.execute("PRAGMA query_only = ON")
-                yield Store(state, connection)
+                yield Store(state, connection, "BEGIN")
                 return
     raise SlotstreamError(f"{state} is not a state folder; `slotstream train` or `consume` makes one")
 

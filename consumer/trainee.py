@@ -27,15 +27,15 @@ class Trainee:
     def owes_rehearsal(self) -> bool:
         return self._rehearsal.owed > 0
 
-    def learn_changes(self, limit: int) -> list[int]:
+    def learn_changes(self, limit: int, *, shifting: bool = False) -> list[int]:
         """One pass over the next changes and a rehearsal sample. Returns the ids that were new."""
         up_to = min(self.position + limit, self._examples.position)
         fresh = self._examples.changed(self.position, up_to)
         self.position = up_to
         if fresh:
-            for example, utterance in fresh.items():
-                self._rehearsal.add(example, utterance.labels)
-            self.tagger.learn([*fresh.values(), *self._fetch(self._rehearsal.draw_beside(len(fresh)))])
+            labels = {example: utterance.labels for example, utterance in fresh.items()}
+            old = self._fetch(self._rehearsal.draw_beside(labels, shifting=shifting))
+            self.tagger.learn([*fresh.values(), *old])
         return list(fresh)
 
     def rehearse(self) -> None:

@@ -38,7 +38,7 @@ EXPLANATIONS: dict[tuple[Kind, Reason], str] = {
     (Kind.INCREMENTAL, R.WITHIN_EPSILON): "F1 is within ε of the reference",
     (Kind.INCREMENTAL, R.WITHIN_NOISE): "F1 is down, but within sampling noise",
     (Kind.INCREMENTAL, R.RETRAIN_RUNNING): "a retrain is already running",
-    (Kind.INCREMENTAL, R.BACKING_OFF): "the last retrain failed or did not help",
+    (Kind.INCREMENTAL, R.BACKING_OFF): "it is too soon after the last retrain",
     (Kind.INCREMENTAL, R.NOT_SCHEDULED): "this policy has no retrain due",
     (Kind.INCREMENTAL, R.NOT_FINITE): "the update broke the weights and was undone",
     (Kind.RETRAIN, R.F1_DROP): "F1 fell by more than ε",
@@ -67,8 +67,8 @@ class Decision:
     """Guard later models by this one."""
     rewind: bool = False
     """Go on learning from the served model."""
-    suspect: bool = False
-    """The batch clearly did harm: leave it out of rehearsal."""
+    suspect_after: int | None = None
+    """The examples after this id did clear harm: neither rehearse them nor judge by them."""
     f1: Estimate | None = None
     reference_f1: float | None = None
     anchor_f1: float | None = None

@@ -1,5 +1,6 @@
 """F1 with its uncertainty, from counts. Intervals resample whole utterances."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,7 +13,6 @@ Tally = NDArray[np.int64]
 LEAST_UTTERANCES = 30
 LEAST_SPANS = 20
 _RESAMPLES = 400
-_ONE_MISTAKE = [[0, 1, 1]]
 
 
 class Estimate(NamedTuple):
@@ -36,7 +36,8 @@ def f1(tally: Tally) -> Estimate | None:
     if not is_enough(tally):
         return None
     # Resampling cannot show a mistake that the sample missed, so the low end allows for one more.
-    low = np.quantile(_resampled(np.concatenate([tally, _ONE_MISTAKE])), 0.025)
+    spans = math.ceil(tally[:, 2].mean())
+    low = np.quantile(_resampled(np.concatenate([tally, [[0, spans, spans]]])), 0.025)
     return Estimate(float(_f1(tally.sum(0))), float(low), float(np.quantile(_resampled(tally), 0.975)))
 
 

@@ -1,7 +1,7 @@
 """Which old examples an update replays, so that learning the new ones does not erase them."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -13,6 +13,8 @@ _NEWEST = 300
 _PER_LABEL = 50
 _NEWEST_SHARE = 0.25
 _LABEL_SHARE = 0.15
+_EFFORT_IN_A_SHIFT = 4
+_FAMILIAR = 10  # Examples of a label.
 _SMALLEST_BATCH = 30  # A trickle of single events still needs enough steps to be learned.
 
 
@@ -34,11 +36,11 @@ class Rehearsal:
     def resume(self, sample: Iterable[tuple[int, Iterable[str]]], total: int) -> None:
         """Begin from a uniform sample of `total` examples that are already well learned."""
         for example, labels in sample:
-            self.add(example, labels)
+            self._add(example, labels)
         self._uniform.seen = max(total, self._uniform.seen)
         self._newest.clear()
 
-    def add(self, example: int, labels: Iterable[str]) -> None:
+    def _add(self, example: int, labels: Iterable[str]) -> None:
         self._uniform.offer(example)
         self._newest.append(example)
         for label in labels:
@@ -50,12 +52,24 @@ class Rehearsal:
             for example in [example for example in pool if example in examples]:
                 pool.remove(example)
 
-    def draw_beside(self, fresh: int) -> list[int]:
-        """Draw for a batch of `fresh` new examples."""
-        due = round(self._settings.rehearsal * max(fresh, min(_SMALLEST_BATCH, self._settings.batch)))
-        count = min(due, max(fresh, self._usual))
+    def draw_beside(self, batch: Mapping[int, Sequence[str]], *, shifting: bool = False) -> list[int]:
+        """Take in a batch of ids with their labels, and draw what to replay beside it.
+
+        It draws more while the stream is `shifting`, and for a batch that is largely about new labels.
+        """
+        fresh, usual_batch = len(batch), self._settings.batch
+        novel = sum(any(len(self._by_label[label]) < _FAMILIAR for label in each) for each in batch.values())
+        is_novel = novel >= fresh / 2
+        for example, labels in batch.items():
+            self._add(example, labels)
+        effort = _EFFORT_IN_A_SHIFT if shifting or is_novel else 1
+        least = usual_batch if is_novel else min(_SMALLEST_BATCH, usual_batch)
+        due = round(self._settings.rehearsal * max(fresh, effort * min(max(fresh, least), usual_batch)))
+        count = min(due, max(fresh, effort * self._usual))
         self.owed = min(self.owed + due - count, round(self._settings.rehearsal * SAMPLE_SIZE))
-        newest = self._pick(self._newest, round(count * _NEWEST_SHARE)) if fresh <= _NEWEST else []
+        newest = self._pick(
+            list(batch) if is_novel or fresh > _NEWEST else self._newest, round(count * _NEWEST_SHARE)
+        )
         return newest + self._draw_old(count - len(newest))
 
     def draw_owed(self) -> list[int]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from policy.decision import Decision, Kind, Reason
 from policy.evidence import Estimate, Tally, f1, gain
@@ -12,16 +13,20 @@ from policy.settings import Settings
 LIVE_WINDOW = 300
 LIVE_PATIENCE = 1000  # New utterances for which live F1 must stay down. Updates mend most dips sooner.
 REFUSALS_BEFORE_REWIND = 3
-_HARMFUL_SHARE = 0.5  # Of ε. One update that clearly loses this much had a bad batch.
+_HARMFUL_SHARE = 0.5  # Of ε.
 _LEAST_WAIT = 500
 
 
 class Trial(NamedTuple):
-    """Three models' counts on the same reservoir. The last two are None until a model is served."""
+    """Three models' counts on the same reservoir. `served` and `anchor` are None until a model is served."""
 
     candidate: Tally
     served: Tally | None
     anchor: Tally | None
+    ids: NDArray[np.int64]
+    """The example in each row. Ids rise as examples arrive."""
+    newest: int
+    """The highest id in the store."""
 
 
 @dataclass
@@ -34,6 +39,8 @@ class Memory:
     batches: int = 0
     refusals: int = 0
     live_down_for: int = 0
+    trusted: int = 0
+    """The newest example from before live F1 fell."""
     setbacks: int = 0
     wait_until: int = 0
     failed: bool = False
@@ -48,7 +55,7 @@ class Policy:
 
     def observe_live(self, tally: Tally) -> None:
         """Take the served model's counts on new texts, from before it learned them."""
-        self._live_tally = np.concatenate([self._live_tally, tally])[-LIVE_WINDOW:]
+        self._live_tally = np.concatenate([self._live_tally, tally])[-max(LIVE_WINDOW, len(tally)) :]
         self.live = f1(self._live_tally)
         down = self.live is not None and self._is_below_reference(self.live.high)
         self.memory.live_down_for = self.memory.live_down_for + len(tally) if down else 0
@@ -68,26 +75,26 @@ class Policy:
         return replace(decision, kind=kind, reason=reason)
 
     def after_broken_update(self) -> Decision:
-        return Decision(Kind.INCREMENTAL, Reason.NOT_FINITE, publish=False, rewind=True, suspect=True)
+        self.memory.refusals += 1
+        return Decision(Kind.INCREMENTAL, Reason.NOT_FINITE, publish=False, rewind=True)
 
     def after_retrain(self, trial: Trial, position: int, trained_at: int, trained_on: int) -> Decision:
         """Judge a model that was trained on the data as of `trained_at`, and has caught up to `position`."""
         memory = self.memory
         reason = self._compare(trial)
         accepted = reason is not Reason.WORSE
-        was_for_a_drop = not self._has_grown(trained_at) and not memory.requested
+        was_for_a_drop = reason not in (Reason.REQUESTED, Reason.SCHEDULE) and not self._has_grown(trained_at)
         if not accepted or (was_for_a_drop and reason is Reason.AS_GOOD):
             self._back_off(position, trained_on)
         else:
-            memory.setbacks, memory.wait_until = 0, position + _LEAST_WAIT
+            memory.setbacks, memory.wait_until = 0, position + _LEAST_WAIT * was_for_a_drop
         memory.trained_at, memory.trained_on = trained_at, trained_on
         memory.failed = memory.requested = False
-        memory.live_down_for = 0
+        memory.live_down_for = 0 if accepted else min(1, memory.live_down_for)
         # What a full retrain cannot beat is the level to hold from now on.
-        level = f1(trial.candidate if accepted or trial.served is None else trial.served)
-        memory.reference = level.value if level else None
+        self._set_reference(trial.candidate if accepted else trial.served)
         if accepted:
-            memory.refusals = 0
+            memory.refusals, memory.trusted = 0, trial.newest
         kind = Kind.SWAP if accepted else Kind.DISCARD
         return self._with_evidence(Decision(kind, reason, publish=accepted, move_anchor=accepted), trial)
 
@@ -98,21 +105,36 @@ class Policy:
 
     def _guard(self, trial: Trial) -> Decision:
         """Publish nothing more than ε below the anchor, which only a clear gain moves."""
-        memory, epsilon = self.memory, self.settings.epsilon
-        score, over_anchor = f1(trial.candidate), gain(trial.candidate, trial.anchor)
-        over_served = gain(trial.candidate, trial.served)
-        if score is None or over_anchor is None or over_served is None or not self.settings.holds_out:
+        memory = self.memory
+        over_anchor = gain(trial.candidate, trial.anchor)
+        if over_anchor is None or not self.settings.holds_out:
             publish, move_anchor, harmful = True, True, False
         else:
-            harmful = over_served.high < 0 and over_served.value < -epsilon * _HARMFUL_SHARE
-            publish = over_anchor.value >= -epsilon and not harmful
+            harmful = self._is_harmful(trial)
+            publish = over_anchor.value >= -self.settings.epsilon and not harmful
             move_anchor = publish and over_anchor.low > 0
         if move_anchor or (publish and memory.reference is None):
-            memory.reference = score.value if score else None
+            self._set_reference(trial.candidate)
+        suspect_after = memory.trusted if harmful and memory.live_down_for else None
+        if move_anchor or not memory.live_down_for:
+            memory.trusted = trial.newest
         memory.refusals = 0 if publish else memory.refusals + 1
         rewind = harmful or (not publish and memory.refusals % REFUSALS_BEFORE_REWIND == 0)
-        decision = Decision(Kind.INCREMENTAL, Reason.NO_EVIDENCE, publish, move_anchor, rewind, harmful)
+        decision = Decision(Kind.INCREMENTAL, Reason.NO_EVIDENCE, publish, move_anchor, rewind, suspect_after)
         return self._with_evidence(decision, trial)
+
+    def _is_harmful(self, trial: Trial) -> bool:
+        """Whether the candidate clearly loses on the texts from before live F1 fell, and for no clear gain.
+
+        Bad labels reach the reservoir too, where they would vouch for a model that has learned them.
+        """
+        overall = gain(trial.candidate, trial.served)
+        if not self.memory.live_down_for or overall is None or overall.low > 0:
+            return False
+        trusted = trial.ids <= self.memory.trusted
+        rivals = (rival[trusted] for rival in (trial.served, trial.anchor) if rival is not None)
+        changes = filter(None, (gain(trial.candidate[trusted], rival) for rival in rivals))
+        return any(each.high < 0 and each.value < -_HARMFUL_SHARE * self.settings.epsilon for each in changes)
 
     def _next_step(
         self, score: Estimate | None, reference: float | None, position: int
@@ -159,7 +181,7 @@ class Policy:
         over_anchor, over_served = gain(trial.candidate, trial.anchor), gain(trial.candidate, trial.served)
         if over_anchor is None or over_served is None:
             return Reason.NO_EVIDENCE
-        if over_anchor.value < -self.settings.epsilon or over_served.high < 0:
+        if over_anchor.value < -self.settings.epsilon or over_served.high < 0 or self._is_harmful(trial):
             return Reason.WORSE
         return Reason.BETTER if over_served.low > 0 else Reason.AS_GOOD
 
@@ -168,15 +190,22 @@ class Policy:
         self.memory.wait_until = position + max(_LEAST_WAIT, examples // 4) * 2**self.memory.setbacks
         self.memory.setbacks += 1
 
+    def _set_reference(self, reached: Tally | None) -> None:
+        self.memory.reference = 100.0 if self.settings.name == "paper" else _level(reached)
+
     def _is_below_reference(self, points: float) -> bool:
         return self.memory.reference is not None and points < self.memory.reference - self.settings.epsilon
 
     def _with_evidence(self, decision: Decision, trial: Trial) -> Decision:
-        anchor = None if trial.anchor is None else f1(trial.anchor)
         return replace(
             decision,
             f1=f1(trial.candidate),
-            reference_f1=self.memory.reference if self.settings.holds_out else 100.0,
-            anchor_f1=anchor.value if anchor else None,
+            reference_f1=self.memory.reference,
+            anchor_f1=_level(trial.anchor),
             live_f1=self.live.value if self.live else None,
         )
+
+
+def _level(tally: Tally | None) -> float | None:
+    score = None if tally is None else f1(tally)
+    return score.value if score else None

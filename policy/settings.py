@@ -14,7 +14,7 @@ class Settings:
     epsilon: float = 2.0
     """F1 points that may be lost before an update is refused and a retrain starts."""
     reservoir: int = 500
-    rehearsal: float = 6.0
+    rehearsal: float = 4.0
     """Old examples replayed for each new one."""
     growth: float = 4.0
     """Retrain once changes have grown the data by this factor, which keeps the total cost linear."""

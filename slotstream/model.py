@@ -35,6 +35,11 @@ class Model:
             prediction.version = self.version
         return predictions
 
+    def warmed(self) -> "Model":
+        """Load the compiled code now, so that the first query does not wait for it."""
+        self.tag(["warm up"])
+        return self
+
     def latest(self) -> "Model":
         """The version that the folder is serving now. Cheap when that is still this one."""
         if Checkpoints(self.state).served_version() == self.version:

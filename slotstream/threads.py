@@ -12,6 +12,11 @@ def usable_cores() -> int:
     return max(1, min(cores, int(chosen))) if chosen.isdecimal() else cores
 
 
+def daemon_threads() -> int:
+    """Half the cores. Retrains and queries have the rest: threads that must share a core stall each other."""
+    return max(1, usable_cores() // 2)
+
+
 def use_threads(count: int) -> None:
     """Call it after creating a tagger. One that has not loaded torch has no thread pool."""
     if torch := sys.modules.get("torch"):

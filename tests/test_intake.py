@@ -26,10 +26,10 @@ def numbered(first, stop, label="n"):
 
 
 class Folder:
-    def __init__(self, store):
+    def __init__(self, store, **chosen):
         self.store, self.examples = store, Examples(store)
         store.execute("PRAGMA synchronous = OFF")
-        self.restart()
+        self.restart(**chosen)
 
     def restart(self, name="default", **chosen):
         self.holdout = HoldOut(self.store, Settings.named(name, **chosen))
@@ -37,6 +37,9 @@ class Folder:
 
     def send(self, *events):
         return dict(self.intake.accept(rows(events), {}).outcomes)
+
+    def held(self):
+        return list(self.holdout.examples().values())
 
     def logged(self):
         return list(self.examples.changed(0, self.examples.position).values())
@@ -107,12 +110,12 @@ def test_what_is_never_held_out(folder):
 
 def test_a_held_text_is_held_under_any_id_and_a_correction_releases_it(folder):
     folder.send(*numbered(0, 400))
-    held = folder.holdout.examples()[0]
+    held = folder.held()[0]
     shouted = held._replace(text=held.text.upper() + " ")
     assert folder.send(Event(shouted, "other")) == {"held_out": 1}
     assert folder.send(held._replace(spans=())) == {"corrected": 1}
     assert {shouted, held._replace(spans=())} <= set(folder.logged())
-    assert text_key(held.text) not in {text_key(each.text) for each in folder.holdout.examples()}
+    assert text_key(held.text) not in {text_key(each.text) for each in folder.held()}
 
 
 def test_the_stored_reservoir_is_uniform_over_texts_across_restarts_however_often_they_repeat(tmp_path):
@@ -120,11 +123,11 @@ def test_the_stored_reservoir_is_uniform_over_texts_across_restarts_however_ofte
     repeats = [Event(u, f"{u.text} {n}") for u in numbered(200, 210) for n in range(4)]
     for seed in range(150):
         with open_for_writing(tmp_path / str(seed)) as store:
-            folder = Folder(store)
+            folder = Folder(store, reservoir=6, seed=seed)
             for events in (numbered(0, 230), repeats, numbered(230, 300)):
                 folder.restart(reservoir=6, seed=seed)
                 folder.send(*events)
-            for held in folder.holdout.examples():
+            for held in folder.held():
                 counts[held] += 1
     tens = [sum(list(counts.values())[start : start + 10]) for start in range(0, 100, 10)]
     assert sum(tens) == 150 * 6
@@ -134,16 +137,16 @@ def test_the_stored_reservoir_is_uniform_over_texts_across_restarts_however_ofte
 def test_the_paper_trains_on_its_reservoir_which_is_dropped_on_leaving_it(folder):
     folder.restart("paper")
     assert folder.send(*numbered(0, 500)) == {"added": 500}
-    assert len(folder.holdout.examples()) == 100
+    assert len(folder.held()) == 100
     folder.restart()
-    assert folder.holdout.examples() == []
+    assert folder.held() == []
 
 
 def test_a_recency_limit_bounds_training_and_the_reservoir(folder):
     folder.send(*numbered(0, 1000))
     folder.restart(recent=300)
     folder.send(*numbered(1000, 1100))
-    held, trained = folder.holdout.examples(), Examples(folder.store, 300).for_training()
+    held, trained = folder.held(), Examples(folder.store, 300).for_training()
     assert held
     assert sorted(held + trained) == sorted(numbered(800, 1100))
 
@@ -178,7 +181,7 @@ def test_every_example_is_learned_or_held_out_and_no_text_is_both(tmp_path_facto
             held = {key for (key,) in store.execute("SELECT text_key FROM examples WHERE held_out")}
             assert not held & ever_learned
             if "name" not in chosen:
-                assert held == {text_key(example.text) for example in folder.holdout.examples()}
+                assert held == {text_key(example.text) for example in folder.held()}
             assert read_status(store.state)["examples"] == store.value("SELECT count(*) FROM examples")
 
 

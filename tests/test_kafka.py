@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+import httpx
 import pytest
 from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
 
@@ -121,11 +122,13 @@ def test_the_daemon_outlives_a_broker_restart_and_resumes_from_its_own_offsets(b
         daemon.wait_for(lambda: daemon.status()["examples"] == 900)
         broker.stop()
         try:
-            daemon.wait_for(lambda: "Lost Kafka" in daemon.log.read_text())
+            daemon.wait_for(lambda: "broker" in httpx.get(f"{daemon.url}/healthz").text)
+            assert httpx.get(f"{daemon.url}/readyz").status_code == 200
         finally:
             broker.start()
         send(topic, DEMO[900:1000])
         daemon.wait_for(lambda: daemon.status()["examples"] == 1000)
+        assert httpx.get(f"{daemon.url}/healthz").status_code == 200
     send(topic, DEMO[1000:1050])
     with started("consume", state, *flags(topic), "--group", topic.name) as daemon:
         daemon.wait_for(lambda: daemon.status()["examples"] == 1050)

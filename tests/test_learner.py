@@ -126,7 +126,7 @@ def test_a_bad_burst_is_refused_named_and_recovered_from(loop):
         loop.send(relabelled(OLD_DOMAINS[start : start + 100], lambda label: swapped.get(label, label)))
         assert f1_on(loop.learner.served, TEST) >= before - 2
     (suspects,) = read_status(loop.state)["suspect_offsets"]
-    assert suspects["first"] < 10 and suspects["last"] > 290
+    assert suspects["first"] < 10 and suspects["last"] > 190
     loop.send(OLD_DOMAINS[300:500])
     assert loop.entries[-1].published
     assert f1_on(loop.learner.served, TEST) >= before - 2

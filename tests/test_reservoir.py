@@ -57,20 +57,31 @@ def test_a_smaller_capacity_hands_back_the_excess():
     assert sorted(new.items + excess) == sorted(old.items)
 
 
+def batch_of(first, count, label="common"):
+    return {example: [label] for example in range(first, first + count)}
+
+
 def rehearsal_of(count, **settings):
     rehearsal = Rehearsal(Settings(**settings), np.random.default_rng(0))
-    for example in range(count):
-        rehearsal.add(example, ["rare" if example == 0 else f"common {example % 5}"])
+    rehearsal.resume((batch_of(0, 1, "rare") | batch_of(1, count - 1)).items(), count)
     return rehearsal
 
 
 def test_rehearsal_keeps_a_rare_label_in_a_long_stream():
-    assert 0 in rehearsal_of(5 * SAMPLE_SIZE).draw_beside(100)
+    assert 0 in rehearsal_of(5 * SAMPLE_SIZE).draw_beside(batch_of(-100, 100))
+
+
+def test_a_shift_or_a_new_label_is_rehearsed_more():
+    rehearsal = rehearsal_of(3000, rehearsal=2)
+    assert len(rehearsal.draw_beside(batch_of(3000, 100))) == 200
+    assert len(rehearsal.draw_beside(batch_of(3100, 100), shifting=True)) == 800
+    assert rehearsal.draw_beside(batch_of(3200, 1, "new")).count(3200) >= 200
+    assert rehearsal.owed == 0
 
 
 def test_rehearsal_that_a_backlog_skips_is_owed():
     rehearsal = rehearsal_of(3000, rehearsal=4)
-    drawn = len(rehearsal.draw_beside(1000))
+    drawn = len(rehearsal.draw_beside(batch_of(3000, 1000)))
     assert drawn == 1000
     while rehearsal.owed:
         drawn += len(rehearsal.draw_owed())
@@ -79,4 +90,4 @@ def test_rehearsal_that_a_backlog_skips_is_owed():
 
 def test_a_ratio_of_zero_rehearses_nothing():
     rehearsal = rehearsal_of(3000, rehearsal=0)
-    assert (rehearsal.draw_beside(1000), rehearsal.owed) == ([], 0)
+    assert (rehearsal.draw_beside(batch_of(3000, 1000, "new")), rehearsal.owed) == ([], 0)

@@ -15,20 +15,27 @@ def scoring(points, size=SIZE, shift=0):
     return np.stack([right, np.ones(size), np.ones(size)], axis=1).astype(np.int64)
 
 
+def trial_of(*tallies, newest=SIZE):
+    return Trial(*tallies, np.arange(len(tallies[0])), newest)
+
+
 def settled(name="default", level=90.0, **chosen):
     """A policy just after a full training on 1,000 examples."""
-    return Policy(Settings.named(name, **chosen), Memory(reference=level, trained_on=1000, trained_at=1000))
+    return Policy(
+        Settings.named(name, **chosen),
+        Memory(reference=100 if name == "paper" else level, trained_on=1000, trained_at=1000),
+    )
 
 
 def update(policy, candidate, served=90, anchor=90, position=1100, retraining=False, shift=0):
-    trial = Trial(scoring(candidate, shift=shift), scoring(served), scoring(anchor))
+    trial = trial_of(scoring(candidate, shift=shift), scoring(served), scoring(anchor))
     decision = policy.after_update(trial, position, new_batch=True, retraining=retraining)
     assert (decision.kind, decision.reason) in EXPLANATIONS
     return decision
 
 
 def retrain(policy, candidate, position=1100, served=90):
-    trial = Trial(scoring(candidate), scoring(served), scoring(90))
+    trial = trial_of(scoring(candidate), scoring(served), scoring(90))
     return policy.after_retrain(trial, position, trained_at=position, trained_on=position)
 
 
@@ -37,7 +44,7 @@ def verdict(decision):
 
 
 def test_without_evidence_every_update_is_published_and_only_growth_retrains():
-    policy, few = settled(), Trial(scoring(0, 10), scoring(100, 10), scoring(100, 10))
+    policy, few = settled(), trial_of(scoring(0, 10), scoring(100, 10), scoring(100, 10))
     decision = policy.after_update(few, 1100, new_batch=True, retraining=False)
     assert (*verdict(decision), decision.f1) == ("incremental", "no_evidence", True, None)
     assert policy.after_update(few, 9000, new_batch=True, retraining=False).reason == "growth"
@@ -70,12 +77,25 @@ def test_only_a_clear_paired_gain_moves_the_anchor():
     assert policy.memory.reference == 92
 
 
-def test_learning_restarts_after_a_run_of_refusals_or_at_once_after_clear_harm():
+def test_learning_restarts_after_a_run_of_refusals():
     policy = settled()
-    run = [update(policy, 87.6, served=88, shift=100) for _ in range(REFUSALS_BEFORE_REWIND)]
-    assert [(d.rewind, d.suspect) for d in run] == [(False, False)] * (len(run) - 1) + [(True, False)]
-    harmful = update(settled(), 70)
-    assert (harmful.rewind, harmful.suspect) == (True, True)
+    run = [update(policy, 87.6) for _ in range(REFUSALS_BEFORE_REWIND)]
+    assert [decision.rewind for decision in run] == [False] * (len(run) - 1) + [True]
+    assert {decision.suspect_after for decision in run} == {None}
+
+
+@pytest.mark.parametrize(
+    ("on_newcomers", "harmful"), [(16, True), (90, False)], ids=["bad labels", "new domain"]
+)
+def test_newcomers_to_the_reservoir_excuse_a_loss_on_the_rest_only_by_a_clear_gain(on_newcomers, harmful):
+    policy = settled()
+    policy.memory.trusted = 399
+    policy.observe_live(scoring(0, 100))
+    before = np.concatenate([scoring(90, 400), scoring(0, 100)])
+    after = np.concatenate([scoring(86, 400), scoring(on_newcomers, 100)])
+    decision = policy.after_update(trial_of(after, before, before), 1100, new_batch=True, retraining=False)
+    assert (decision.publish, decision.rewind) == (not harmful, harmful)
+    assert decision.suspect_after == (399 if harmful else None)
 
 
 def test_growth_counts_from_the_last_retrain():
@@ -126,7 +146,9 @@ def test_retrains_that_do_not_help_grow_ever_rarer(ending):
 def test_the_paper_measures_from_100_and_publishes_everything():
     assert verdict(update(settled("paper"), 95.2)) == ("incremental", "within_epsilon", True)
     assert verdict(update(settled("paper"), 94.8)) == ("retrain", "f1_drop", True)
-    assert verdict(retrain(settled("paper"), 50)) == ("swap", "schedule", True)
+    policy = settled("paper")
+    assert verdict(retrain(policy, 50)) == ("swap", "schedule", True)
+    assert verdict(update(policy, 94.8, position=1200)) == ("retrain", "f1_drop", True)
 
 
 @pytest.mark.parametrize(
@@ -153,4 +175,5 @@ def test_the_interval_covers_the_true_score_when_mistakes_cluster(wrong_share, s
     population = np.stack([correct, gold, gold], axis=1)
     truth = 100 * correct.sum() / gold.sum()
     estimates = [evidence.f1(random.choice(population, size)) for _ in range(500)]
-    assert 0.91 <= np.mean([each.low <= truth <= each.high for each in estimates]) <= 0.99
+    most = 0.99 if wrong_share * size >= 5 else 1  # With hardly a mistake to see, it errs on the wide side.
+    assert 0.92 <= np.mean([each.low <= truth <= each.high for each in estimates]) <= most

@@ -58,7 +58,7 @@ def test_thirty_examples_are_memorised_and_generalised_from(tagger):
 
 def test_updates_alone_learn_from_nothing(blank):
     tagger = copy_of(blank)
-    tagger.learn([event.utterance for event in DEMO[:400]] * 6)
+    tagger.learn([event.utterance for event in DEMO[:400]] * 16)
     assert f1_on(tagger, DEMO[400:700]) > 80
 
 

@@ -25,8 +25,7 @@ INBOX = "inbox.jsonl"
 @options.kafka
 @options.setting("--group", default="slotstream", help="The consumer group that lag tools see.")
 @options.setting("--until-idle", is_flag=True, help="Exit once caught up with no retrain pending.")
-@options.setting("--host", default="127.0.0.1", help="The address to listen on.")
-@options.setting("--port", type=click.IntRange(0, 65535), default=8750, help="0 takes any free port.")
+@learning.http(default_port=8750)
 @learning.model
 @learning.policy
 @learning.holdout
@@ -37,7 +36,12 @@ INBOX = "inbox.jsonl"
 @options.setting(
     "--max-batch", type=click.IntRange(1, 1000), default=1000, help="Batch size under a backlog."
 )
-@options.setting("--log-json", is_flag=True, help="Log one JSON object a line.")
+@options.setting(
+    "--stuck-after",
+    type=click.FloatRange(0),
+    default=600.0,
+    help="Seconds on one batch before /healthz fails.",
+)
 @options.config
 def consume(
     state: Path,
@@ -52,6 +56,7 @@ def consume(
 ) -> None:
     """Run the daemon: learn from Kafka or a followed file."""
     from consumer import daemon, logs
+    from consumer.web.access import Access
 
     if bool(bootstrap_servers) != bool(topic):
         raise click.UsageError("--bootstrap-servers and --topic go together")
@@ -72,10 +77,11 @@ def consume(
             (state / INBOX).touch()
         return FileSource(file or state / INBOX)
 
+    access = Access(**{name: chosen.pop(name) for name in ("host", "port", "token", "no_auth")})
     process = {
-        name: chosen.pop(name) for name in ("tagger", "encoder", "batch_wait", "max_batch", "host", "port")
+        name: chosen.pop(name) for name in ("tagger", "encoder", "batch_wait", "max_batch", "stuck_after")
     }
-    settings = daemon.DaemonSettings(state, learning.policy_settings(policy, **chosen), **process)
+    settings = daemon.DaemonSettings(state, learning.policy_settings(policy, **chosen), access, **process)
     logs.start_logging(log_json)
     daemon.run(
         settings, open_source, logs.log_decision, may_finish=lambda: until_idle, ready=logs.log_address

@@ -45,6 +45,7 @@ def demo(state: Path | None, rate: float, port: int) -> None:
     from consumer import daemon
     from consumer.commands.consume import INBOX
     from consumer.sources.file import FileSource
+    from consumer.web.access import Access
     from policy.settings import Settings
 
     if state and state.exists() and any(state.iterdir()):
@@ -61,7 +62,7 @@ def demo(state: Path | None, rate: float, port: int) -> None:
         return FileSource(inbox)
 
     def start_feeding(address: str) -> None:
-        out.print(f"Metrics: {address}/metrics\n", soft_wrap=True)
+        out.print(f"Watch it in a browser at {address}/\n", soft_wrap=True)
         out.print(
             _LINE.format("examples", "version", "live F1", "reservoir F1", "", "decision", "why"),
             style="bold",
@@ -72,15 +73,19 @@ def demo(state: Path | None, rate: float, port: int) -> None:
     err.print(
         "The daemon starts from nothing and follows a file. The first run downloads an encoder (90 MB)."
     )
-    settings = daemon.DaemonSettings(state, Settings(), batch_wait=2, port=port)
+    settings = daemon.DaemonSettings(state, Settings(), Access(port=port), batch_wait=2)
     daemon.run(settings, open_source, _show, may_finish=lambda: not feeder.is_alive(), ready=start_feeding)
     if feeder.is_alive():
         raise click.Abort
     out.print("\nSentences that were not in the stream:\n")
     for prediction in slotstream.load(state).tag(SENTENCES):
         out.print(Text("  ") + marked_up(prediction), soft_wrap=True)
-    command = [*_own_command(), "query", "--state", str(state), "will it be foggy in Bergen tomorrow"]
-    out.print(f"\nTry your own:\n\n  {shlex.join(command)}", soft_wrap=True)
+    for purpose, command, *texts in (
+        ("Open the status page again", "serve"),
+        ("Query the model", "query", "will it be foggy in Bergen tomorrow"),
+    ):
+        line = shlex.join([*_own_command(), command, "--state", str(state), *texts])
+        out.print(f"\n{purpose}:\n  {line}", soft_wrap=True)
 
 
 def _announcing_new_intents(events: "Iterator[Event]", after: int) -> "Iterator[Event]":

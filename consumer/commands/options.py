@@ -1,11 +1,11 @@
-"""Options for how a model learns."""
+"""Options for how a model learns and is served."""
 
 from typing import Any
 
 import click
 
 from policy.settings import POLICY_NAMES, Settings
-from slotstream.cli.options import Decorator, setting, together
+from slotstream.cli.options import Decorator, setting, together, token
 from slotstream.taggers import TAGGERS, Recipe
 
 model: Decorator[Any] = together(
@@ -53,6 +53,16 @@ policy: Decorator[Any] = together(
         help=f"F1 points that may be lost before a retrain.  [default: {Settings.epsilon:g}]",
     ),
 )
+
+
+def http(default_port: int) -> Decorator[Any]:
+    return together(
+        setting("--host", default="127.0.0.1", help="Beyond loopback it needs a token, or --no-auth."),
+        setting("--port", type=click.IntRange(0, 65535), default=default_port, help="0 takes any free port."),
+        token,
+        setting("--no-auth", is_flag=True, help="Answer anyone who can reach the port."),
+        setting("--log-json", is_flag=True, help="Log one JSON object a line."),
+    )
 
 
 def policy_settings(name: str, **chosen: Any) -> Settings:

@@ -6,6 +6,9 @@ from typing import Any
 
 import click
 
+from consumer.history import read
+from consumer.status import read_status
+from consumer.store import open_for_reading
 from slotstream.cli import options
 from slotstream.cli.output import out, points, print_json, printable, table
 
@@ -13,12 +16,13 @@ _WORST_SLOTS = 5
 
 
 @click.command()
-@options.state
+@options.state_or_url
 @options.as_json
 @options.config
-def status(state: Path, as_json: bool) -> None:
+def status(as_json: bool, **where: Any) -> None:
     """Show what is stored and served."""
-    print_status(state, as_json)
+    target = options.folder_or_client(**where)
+    print_status(read_status(target) if isinstance(target, Path) else target.status(), as_json)
 
 
 @click.command()
@@ -28,9 +32,6 @@ def status(state: Path, as_json: bool) -> None:
 @options.config
 def history(state: Path, last: int | None, as_json: bool) -> None:
     """List every decision with its reason, oldest first."""
-    from consumer.history import read
-    from consumer.store import open_for_reading
-
     with open_for_reading(state) as store:
         entries = read(store, last)
     if as_json:
@@ -45,10 +46,7 @@ def history(state: Path, last: int | None, as_json: bool) -> None:
         click.echo(line.format(*facts, *scores, printable(entry.explanation)))
 
 
-def print_status(state: Path, as_json: bool) -> None:
-    from consumer.status import read_status
-
-    found = read_status(state)
+def print_status(found: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(found)
     else:
@@ -79,6 +77,7 @@ def _status_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
         rows += [
             (title, "{examples} examples in {source}:{first}..{last}".format(**part)) for part in found[key]
         ]
+    rows += [("Problem", problem) for problem in found.get("problems", [])]
     rows.append(("Rejected", str(found["rejected"])))
     return rows + [("", "{source}:{offset}: {reason}".format(**each)) for each in found["latest_rejections"]]
 

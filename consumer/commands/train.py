@@ -7,6 +7,7 @@ import click
 
 from consumer.commands import options as learning
 from consumer.commands.reports import print_status
+from consumer.status import read_status
 from slotstream.cli import options
 from slotstream.cli.output import err, progress_bar, report_rejections
 from slotstream.errors import SlotstreamError
@@ -60,4 +61,4 @@ def train(
         learner.collect_retrain()
     if not decisions[-1].published:
         raise SlotstreamError(decisions[-1].explanation)
-    print_status(state, as_json)
+    print_status(read_status(state), as_json)

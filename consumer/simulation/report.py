@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from consumer.simulation.run import Run
@@ -40,9 +41,14 @@ def summarise(run: Run, always: Run) -> dict[str, Any]:
 
 
 def draw(runs: Sequence[Run], path: Path) -> None:
-    """F1 above and cumulative cost below, with a dot on each retrain."""
     figure = Figure(figsize=(8, 6), layout="constrained")
     quality, cost = figure.subplots(2, sharex=True)
+    draw_on(quality, cost, runs)
+    figure.savefig(path, dpi=120)
+
+
+def draw_on(quality: Axes, cost: Axes, runs: Sequence[Run]) -> None:
+    """F1 and cumulative cost over the stream, with a dot on each retrain."""
     for run in runs:
         is_always = run.settings.name == "always"
         scored = [point for point in run.points if point.f1]
@@ -60,4 +66,3 @@ def draw(runs: Sequence[Run], path: Path) -> None:
     for axes in (quality, cost):
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=120)

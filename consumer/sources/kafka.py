@@ -60,7 +60,7 @@ class KafkaSource:
         with self._topic.explaining_errors():
             if time.monotonic() - self._looked_at >= _LOOK_EVERY_SECONDS:
                 self._look()
-            if not self._ends or not self.connected:
+            if not self._ends:
                 time.sleep(seconds)
                 return []
             try:
@@ -116,16 +116,18 @@ class KafkaSource:
         """See what has become of the topic. An empty poll cannot tell a quiet broker from a dead one."""
         try:
             self._follow_topic()
-        except RetriableError as error:
+        except (RetriableError, KeyError):  # kafka-python raises KeyError for a partition with no leader yet.
             if self.connected:
-                log.warning("Lost Kafka at %s (%s); trying again", self._topic.servers, type(error).__name__)
+                log.warning(
+                    "Kafka at %s is not answering for every partition; trying again", self._topic.servers
+                )
             self.connected = False
         else:
             if not self.connected:
                 log.info("Kafka at %s is back", self._topic.servers)
             self.connected = True
             self._measure_lag()
-        self._looked_at = time.monotonic() - (0 if self._ends else _LOOK_EVERY_SECONDS - 1)
+        self._looked_at = time.monotonic() - (0 if self._ends and self.connected else _LOOK_EVERY_SECONDS - 1)
 
     def _follow_topic(self) -> None:
         name = self._topic.name

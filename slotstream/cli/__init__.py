@@ -18,6 +18,7 @@ COMMANDS = {
     "evaluate": "consumer.commands.evaluate:evaluate",
     "status": "consumer.commands.reports:status",
     "history": "consumer.commands.reports:history",
+    "serve": "consumer.commands.serve:serve",
     "simulate": "consumer.commands.simulate:simulate",
     "retrain-child": "consumer.commands.consume:retrain_child",
 }

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from slotstream.cli.lookup import find
 
 if TYPE_CHECKING:
+    from slotstream.api import Client
     from slotstream.events import Row
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -72,11 +74,35 @@ state: Decorator[Any] = setting(
     required=True,
     help="The folder that holds the examples and checkpoints.",
 )
+token: Decorator[Any] = setting(
+    "--token", help="The bearer token. Prefer SLOTSTREAM_TOKEN: other users can see a command line."
+)
+state_or_url: Decorator[Any] = together(
+    setting("--state", type=click.Path(file_okay=False, path_type=Path), help="The state folder to read."),
+    setting("--url", help="Ask a running daemon or replica instead."),
+    token,
+)
 as_json: Decorator[Any] = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 kafka: Decorator[Any] = together(
     setting("--bootstrap-servers", metavar="HOST:PORT", help="Kafka brokers, separated by commas."),
     setting("--topic", help="The Kafka topic."),
 )
+
+
+def folder_or_client(state: Path | None, url: str | None, token: str | None) -> "Path | Client":
+    """A flag beats a variable, and a variable beats the file, between --state and --url too."""
+    if state and url:
+        ranks = [ParameterSource.DEFAULT_MAP, ParameterSource.ENVIRONMENT, ParameterSource.COMMANDLINE]
+        source_of = click.get_current_context().get_parameter_source
+        lead = ranks.index(source_of("url") or ranks[0]) - ranks.index(source_of("state") or ranks[0])
+        state, url = (state if lead < 0 else None), (url if lead > 0 else None)
+    if state:
+        return state
+    if not url:
+        raise click.UsageError("give either --state or --url")
+    from slotstream.api import Client
+
+    return Client(url, token)
 
 
 def dataset(default_splits: str) -> Decorator[F]:

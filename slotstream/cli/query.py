@@ -1,10 +1,11 @@
 """`slotstream query`."""
 
+import codecs
 import io
-import select
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, cast
 
 import click
 
@@ -13,20 +14,21 @@ from slotstream.cli import options
 from slotstream.cli.output import marked_up, out, print_json
 from slotstream.threads import usable_cores, use_threads
 
-_LINES_AT_ONCE = 2048
+_BYTES_AT_ONCE = 1 << 17
 
 
 @click.command()
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
-@options.state
+@options.state_or_url
 @options.as_json
 @options.config
-def query(texts: tuple[str, ...], state: Path, as_json: bool) -> None:
+def query(texts: tuple[str, ...], as_json: bool, **where: Any) -> None:
     """Tag texts with the model being served.
 
     With no TEXT, tags each line of standard input. Needs no daemon.
     """
-    model = slotstream.load(state)
+    target = options.folder_or_client(**where)
+    model = slotstream.load(target) if isinstance(target, Path) else target
     use_threads(usable_cores())
     for batch in [list(texts)] if texts else _input_batches():
         for prediction in model.tag(batch):
@@ -39,15 +41,17 @@ def query(texts: tuple[str, ...], state: Path, as_json: bool) -> None:
 
 
 def _input_batches() -> Iterator[list[str]]:
-    """Batch a file for speed, but never hold back an answer while waiting for more input."""
-    lines = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig")
-    batch: list[str] = []
+    """Take the lines that are there: many from a file, and each at once from a person or a pipe."""
+    from slotstream.events import check_text
+
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")(), translate=True)
+    unfinished = ""
     try:
-        for line in lines:
-            batch.append(line.removesuffix("\n"))
-            if len(batch) == _LINES_AT_ONCE or not select.select([lines], [], [], 0)[0]:
-                yield batch
-                batch = []
+        while chunk := cast(io.BufferedReader, sys.stdin.buffer).read1(_BYTES_AT_ONCE):
+            *lines, unfinished = (unfinished + decoder.decode(chunk)).split("\n")
+            yield lines
+            check_text(unfinished)
+        if last := unfinished + decoder.decode(b"", final=True):
+            yield [last.removesuffix("\n")]
     except UnicodeDecodeError as error:
         raise slotstream.SlotstreamError(f"standard input is not UTF-8: {error.reason}") from error
-    yield batch

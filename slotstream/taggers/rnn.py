@@ -25,8 +25,8 @@ _TOKENS_AT_ONCE = 2048
 _EPOCHS = 8
 _LEAST_STEPS = 300  # Eight epochs of a small dataset are too few steps.
 _PEAK_RATE = 7e-3
-_UPDATE_RATE = 3e-3
-_AVERAGED_STEPS = 30
+_UPDATE_RATE = 2e-3
+_AVERAGED_STEPS = 40
 _INTENT_WEIGHT = 0.4
 
 

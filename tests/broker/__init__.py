@@ -33,14 +33,14 @@ def jars():
 
 
 class Broker:
-    def __init__(self, folder, port=None):
+    def __init__(self, folder, port=None, settings=None):
         self.port, controller = port or free_port(), free_port()
         self.servers = f"127.0.0.1:{self.port}"
         self._log, self._properties = folder / "broker.log", folder / "server.properties"
-        settings = {
+        settings = settings or {
             "process.roles": "broker,controller",
             "node.id": 1,
-            "controller.quorum.bootstrap.servers": f"127.0.0.1:{controller}",
+            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
             "controller.listener.names": "CONTROLLER",
             "listeners": f"PLAINTEXT://{self.servers},CONTROLLER://127.0.0.1:{controller}",
             "advertised.listeners": f"PLAINTEXT://{self.servers},CONTROLLER://127.0.0.1:{controller}",
@@ -56,7 +56,7 @@ class Broker:
         }
         self._properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         self._java = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", f"{jars()}/*"]
-        formatting = ["kafka.tools.StorageTool", "format", "--standalone", "--cluster-id", CLUSTER_ID]
+        formatting = ["kafka.tools.StorageTool", "format", "--cluster-id", CLUSTER_ID]
         subprocess.run([*self._java, *formatting, "-c", self._properties], check=True, capture_output=True)
 
     def start(self):

@@ -1,0 +1,13 @@
+FROM python:3.12.11-slim-bookworm
+
+# The CPU build first: the default one brings gigabytes of CUDA libraries.
+RUN pip install --no-cache-dir --index-url "$TORCH_CPU_INDEX" "torch>=2.16"
+COPY . /src
+RUN pip install --no-cache-dir /src && rm -r /src \
+    && useradd --create-home --uid 1000 slotstream \
+    && install --directory --owner slotstream --mode 700 /state
+
+USER 1000
+VOLUME /state
+EXPOSE 8750
+ENTRYPOINT ["slotstream"]

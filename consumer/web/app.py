@@ -1,0 +1,169 @@
+"""The routes."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from pydantic import BaseModel, Field, StringConstraints, ValidationError
+
+from consumer import history
+from consumer.metrics import Metrics
+from consumer.status import read_status
+from consumer.store import open_for_reading
+from consumer.web.access import Access
+from consumer.web.batcher import Batcher, Overloaded
+from slotstream.api import MAX_BODY_BYTES, MAX_TEXTS, PREDICTIONS
+from slotstream.errors import NoModel, SlotstreamError
+from slotstream.events import MAX_TEXT_LENGTH
+from slotstream.model import Model
+from slotstream.utterance import Prediction
+
+_PAGE = Path(__file__).with_name("page")
+_PAGE_POLICY = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
+_RETRY = {"Retry-After": "1"}
+
+
+@dataclass
+class Service:
+    """What the daemon or a replica shows. Its owner keeps `model` current."""
+
+    state: Path
+    metrics: Metrics
+    model: Model | None = None
+    problems: Callable[[], list[str]] = list
+
+    def current(self) -> Model:
+        if self.model is None:
+            raise NoModel("no model has been published and loaded yet")
+        return self.model
+
+
+class TagRequest(BaseModel):
+    texts: list[Annotated[str, StringConstraints(max_length=MAX_TEXT_LENGTH)]] = Field(max_length=MAX_TEXTS)
+
+
+class TagResponse(BaseModel):
+    results: list[Prediction]
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+def _answers(**descriptions: str) -> dict[int | str, dict[str, Any]]:
+    return {code[1:]: {"model": Problem, "description": text} for code, text in descriptions.items()}
+
+
+def create_app(service: Service, access: Access, batcher: Batcher) -> FastAPI:
+    app = FastAPI(
+        title="slotstream",
+        version=version("slotstream"),
+        docs_url=None,  # Both documentation pages load scripts from other hosts.
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+
+    async def permitted(request: Request) -> None:
+        access.check(request)
+
+    bearer = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # Only to describe it.
+    guarded = APIRouter(dependencies=[Depends(permitted), *bearer])
+
+    @app.exception_handler(SlotstreamError)
+    async def unavailable(_: Request, error: SlotstreamError) -> Response:
+        return JSONResponse({"detail": str(error)}, 503, _RETRY)
+
+    @guarded.post(
+        "/v1/tag",
+        response_model=TagResponse,
+        responses=_answers(
+            _413="The body is too large",
+            _422="Not a list of texts within the limits",
+            _429="Busy",
+            _503="No model yet",
+        ),
+        openapi_extra={
+            "requestBody": {
+                "required": True,
+                "content": {"application/json": {"schema": TagRequest.model_json_schema()}},
+            }
+        },
+    )
+    async def tag(request: Request) -> Response:
+        """Find the slots and intent of each text. Offsets count code points, end exclusive."""
+        started, code, texts = time.perf_counter(), 500, []
+        try:
+            texts = await _texts_of(request)
+            results = await asyncio.wrap_future(batcher.submit(texts))
+            code = 200
+            return Response(PREDICTIONS.dump_json({"results": results}), media_type="application/json")
+        except (HTTPException, NoModel) as error:
+            code = getattr(error, "status_code", 503)
+            raise
+        except Overloaded:
+            code = 429
+            raise HTTPException(code, "too many texts are waiting; try again", _RETRY) from None
+        finally:
+            service.metrics.count_query(code, len(texts), time.perf_counter() - started)
+
+    @guarded.get("/v1/status")
+    def status() -> dict[str, Any]:
+        """What `slotstream status --json` prints, and any `problems` that /healthz reports."""
+        return read_status(service.state) | {"problems": service.problems()}
+
+    @guarded.get("/v1/history")
+    def decisions(last: Annotated[int, Query(ge=1, le=2000)] = 100) -> list[dict[str, Any]]:
+        """The newest decisions, oldest first."""
+        with open_for_reading(service.state) as store:
+            return [entry.to_dict() for entry in history.read(store, last)]
+
+    @guarded.get("/metrics", response_class=Response)
+    def metrics() -> Response:
+        """Prometheus metrics."""
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.get("/healthz", responses=_answers(_503="The loop is stuck, or the broker is lost"))
+    async def healthz() -> dict[str, str]:
+        """Whether the model is being kept current."""
+        if problems := service.problems():
+            raise HTTPException(503, "; ".join(problems))
+        return {"status": "ok"}
+
+    @app.get("/readyz", responses=_answers(_503="No model yet"))
+    async def readyz() -> dict[str, int]:
+        """Whether queries can be answered."""
+        return {"version": service.current().version}
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(_PAGE / "index.html", headers=_PAGE_POLICY)
+
+    app.include_router(guarded)
+    app.mount("/page", StaticFiles(directory=_PAGE))
+    return app
+
+
+async def _texts_of(request: Request) -> list[str]:
+    """Read here, not by FastAPI, so that a refusal names the limit and never echoes the body."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            raise HTTPException(
+                413, f"the body is over the limit of {MAX_BODY_BYTES} bytes; send fewer texts"
+            )
+    try:
+        return TagRequest.model_validate_json(body).texts
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        where = ".".join(map(str, first["loc"])) or "the body"
+        raise HTTPException(422, f'{where}: {first["msg"]}; send {{"texts": ["..."]}}') from None

@@ -1,0 +1,56 @@
+# docs/operations.md says what to do about each. They expect daemons in a job named slotstream.
+groups:
+  - name: slotstream
+    rules:
+      - alert: SlotstreamF1Breached
+        expr: slotstream_reservoir_f1_high < slotstream_reference_f1 - slotstream_epsilon
+        for: 30m
+        labels: {severity: critical}
+        annotations:
+          summary: Reservoir F1 is more than ε below the reference, and is not recovering.
+      - alert: SlotstreamLiveF1Falling
+        # Live F1 rests on 300 utterances, so it gets 5 points of room for noise.
+        expr: avg_over_time(slotstream_live_f1[10m]) < slotstream_reference_f1 - slotstream_epsilon - 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The model does much worse on new events than on the reservoir.
+      - alert: SlotstreamPublishingHeld
+        expr: slotstream_refusals_in_a_row >= 3
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Updates are being refused, so the served model is going stale.
+      - alert: SlotstreamRetrainsFailing
+        expr: |
+          sum without (kind, reason) (increase(slotstream_decisions_total{reason="failed"}[1h])) > 0
+          unless sum without (kind, reason) (increase(slotstream_decisions_total{kind="swap"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A retrain failed in the last hour, and none succeeded.
+      - alert: SlotstreamLagGrowing
+        expr: slotstream_lag_events > 1000 and deriv(slotstream_lag_events[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Events arrive faster than the daemon learns them.
+      - alert: SlotstreamRejectionsRising
+        expr: |
+          sum without (reason) (rate(slotstream_rejections_total[10m]))
+          / sum without (outcome) (rate(slotstream_events_total[10m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than 5% of events are rejected.
+      - alert: SlotstreamUnhealthy
+        expr: slotstream_healthy == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The loop is stuck, or the broker is lost.
+      - alert: SlotstreamDown
+        expr: up{job="slotstream"} == 0 or absent(up{job="slotstream"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus cannot reach the daemon.

@@ -1,0 +1,54 @@
+# promtool test rules grafana/alerts_test.yml
+# Instance "bad" must fire and instance "fine", a near miss, must not.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'slotstream_reservoir_f1_high{instance="bad"}', values: 96x4 90x60}
+      - {series: 'slotstream_reservoir_f1_high{instance="fine"}', values: 96x4 90x20 96x40}
+      - {series: 'slotstream_live_f1{instance="bad"}', values: 95x4 70x60}
+      - {series: 'slotstream_live_f1{instance="fine"}', values: 95x4 90x60}
+      - {series: 'slotstream_reference_f1{instance="bad"}', values: 95x65}
+      - {series: 'slotstream_reference_f1{instance="fine"}', values: 95x65}
+      - {series: 'slotstream_epsilon{instance="bad"}', values: 2x65}
+      - {series: 'slotstream_epsilon{instance="fine"}', values: 2x65}
+      - {series: 'slotstream_refusals_in_a_row{instance="bad"}', values: 0+1x65}
+      - {series: 'slotstream_refusals_in_a_row{instance="fine"}', values: 0+1x8 0x55}
+      - {series: 'slotstream_decisions_total{instance="bad",kind="discard",reason="failed"}', values: 0x9 1x55}
+      - {series: 'slotstream_decisions_total{instance="bad",kind="swap",reason="better"}', values: 3x65}
+      - {series: 'slotstream_decisions_total{instance="fine",kind="discard",reason="failed"}', values: 0x9 1x55}
+      - {series: 'slotstream_decisions_total{instance="fine",kind="swap",reason="better"}', values: 3x19 4x45}
+      - {series: 'slotstream_lag_events{instance="bad"}', values: 0+200x65}
+      - {series: 'slotstream_lag_events{instance="fine"}', values: 90000-1000x65}
+      - {series: 'slotstream_rejections_total{instance="bad",reason="bad_json"}', values: 0+10x65}
+      - {series: 'slotstream_rejections_total{instance="fine",reason="bad_json"}', values: 0+2x65}
+      - {series: 'slotstream_events_total{instance="bad",outcome="added"}', values: 0+100x65}
+      - {series: 'slotstream_events_total{instance="fine",outcome="added"}', values: 0+100x65}
+      - {series: 'slotstream_healthy{instance="bad"}', values: 1x4 0x60}
+      - {series: 'slotstream_healthy{instance="fine"}', values: 1x37 0x3 1x20}
+      - {series: 'up{job="slotstream",instance="bad"}', values: 1x4 0x60}
+      - {series: 'up{job="slotstream",instance="fine"}', values: 1x39 0 1x20}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 6m
+        exp_samples: []
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="SlotstreamF1Breached",instance="bad"}', value: 1}
+          - {labels: '{alertname="SlotstreamLiveF1Falling",instance="bad"}', value: 1}
+          - {labels: '{alertname="SlotstreamPublishingHeld",instance="bad"}', value: 1}
+          - {labels: '{alertname="SlotstreamRetrainsFailing",instance="bad"}', value: 1}
+          - {labels: '{alertname="SlotstreamLagGrowing",instance="bad"}', value: 1}
+          - {labels: '{alertname="SlotstreamRejectionsRising",instance="bad"}', value: 1}
+          - {labels: '{alertname="SlotstreamUnhealthy",instance="bad"}', value: 1}
+          - {labels: '{alertname="SlotstreamDown",instance="bad"}', value: 1}
+  - name: a job that is not scraped at all counts as down
+    interval: 1m
+    input_series: []
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="SlotstreamDown"}', value: 1}

@@ -1,0 +1,58 @@
+"""Dashboards, alerts and metrics."""
+
+import subprocess
+
+import pytest
+import yaml
+from prometheus_client import generate_latest
+
+from consumer.metrics import MOST_SLOT_NAMES, WORST_SLOTS, Metrics
+from consumer.store import open_for_writing
+from grafana.generate import dashboards
+from tests.helpers import ROOT, need
+
+
+def promtool(*arguments, **options):
+    need("promtool")
+    result = subprocess.run(["promtool", *arguments], capture_output=True, text=True, cwd=ROOT, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_committed_dashboards_are_current():
+    for path, content in dashboards().items():
+        assert path.read_text("utf-8") == content, "run `python grafana/generate.py`"
+
+
+@pytest.mark.parametrize(
+    "command", ["test rules grafana/alerts_test.yml", "check config grafana/prometheus.yml"]
+)
+def test_promtool_accepts_the_rules(command):
+    promtool(*command.split())
+
+
+def test_every_alert_is_tested_and_has_advice():
+    (group,) = yaml.safe_load((ROOT / "grafana/alerts.yml").read_bytes())["groups"]
+    for name in ("grafana/alerts_test.yml", "docs/operations.md"):
+        content = (ROOT / name).read_text("utf-8")
+        assert [rule["alert"] for rule in group["rules"] if rule["alert"] not in content] == []
+
+
+def test_every_metric_is_documented(trained):
+    documented = (ROOT / "docs/settings.md").read_text("utf-8")
+    names = [family.name for family in Metrics(trained).registry.collect() if "slotstream" in family.name]
+    assert [name for name in names if name.removeprefix("slotstream_") not in documented] == []
+
+
+def test_slot_names_are_bounded_and_stay_text(state):
+    metrics, seen = Metrics(state), set()
+    with open_for_writing(state) as store:
+        for round_number in range(30):
+            slots = {f'{round_number}"}} 1\n\\{n}': {"f1": float(n)} for n in range(50)}
+            store.set_note("served", store.note("served") | {"slots": slots})
+            (family,) = [each for each in metrics.registry.collect() if each.name == "slotstream_slot_f1"]
+            assert len(family.samples) <= WORST_SLOTS
+            assert min(sample.value for sample in family.samples) == 0
+            seen |= {sample.labels["slot"] for sample in family.samples}
+            if round_number == 0:
+                promtool("check", "metrics", input=generate_latest(metrics.registry).decode())
+    assert len(seen) == MOST_SLOT_NAMES + 1
