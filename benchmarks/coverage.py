@@ -31,7 +31,7 @@ def reservoir_of(utterances, seed):
 
 
 def measure(name, trials):
-    """One model, and many shuffled streams of texts that it has not seen, in which a few texts repeat often."""
+    """One model, and many shuffled streams of texts that it has not seen, a few of which repeat often."""
     events, _ = streams.events_and_test(name, "test", seed=0)
     distinct = list({text_key(event.utterance.text): event.utterance for event in events}.values())
     unseen = distinct[TRAINED_ON:]

@@ -152,9 +152,7 @@ def main(score_on, seeds):
     steady = geometric_mean(speed_up(results[name]["default"], results[name]["always"]) for name in STEADY)
     batches = [point for name in STEADY for run in results[name]["default"] for point in run.points[1:]]
     by_noise = sum(point.retrain not in (None, "growth") for point in batches)
-    print(
-        f"Steady streams: {steady:.1f}×; a fall in F1 started a retrain in {by_noise} of {len(batches)} batches.\n"
-    )
+    print(f"Steady streams: {steady:.1f}×; F1 started a retrain in {by_noise} of {len(batches)} batches.\n")
 
     burst = results[BAD_BURST]
     print_table(

@@ -39,12 +39,8 @@ def load(port, texts, done):
             errors += status != 200
             versions |= {result["version"] for result in answer.get("results", [])}
             if number % QUERY_RATE == 0 and (done(number / QUERY_RATE) or number > MOST_SECONDS * QUERY_RATE):
-                return (
-                    len(milliseconds),
-                    errors,
-                    len(versions),
-                    *map(float, np.percentile(milliseconds, [50, 99])),
-                )
+                break
+    return len(milliseconds), errors, len(versions), *map(float, np.percentile(milliseconds, [50, 99]))
 
 
 def rate(tag, texts, size):

@@ -173,6 +173,8 @@ class Learner:
     def _note_settings(self) -> None:
         """A new tagger, encoder or recency limit calls for a retrain. The old model serves meanwhile."""
         before = self._store.note("settings") or {}
+        if self._policy.memory.failed:  # Whoever restarted us may have mended the cause.
+            self._policy.memory.wait_until = 0
         if self.served:
             changed = (
                 self.served.recipe != self._blank.recipe or before.get("recent") != self._settings.recent

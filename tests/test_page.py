@@ -10,7 +10,7 @@ from selenium.webdriver.common.by import By
 from slotstream.events import Event
 from tests.helpers import DEMO, marked, need, started, wait_for, write_events
 
-MARKUP = "<img src=x onerror=alert(1)>"
+MARKUP = "<img src=x onerror=alert`1`>"
 
 
 def chromium():

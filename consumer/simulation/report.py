@@ -1,11 +1,11 @@
 """Compare runs with `always`, in figures and in a plot."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -49,17 +49,17 @@ def draw(runs: Sequence[Run], path: Path) -> None:
 
 def draw_on(quality: Axes, cost: Axes, runs: Sequence[Run]) -> None:
     """F1 and cumulative cost over the stream, with a dot on each retrain."""
-    for run in runs:
+    for number, run in enumerate(runs):
         is_always = run.settings.name == "always"
-        scored = [point for point in run.points if point.f1]
-        style = {"color": "0.3", "linestyle": "--"} if is_always else {}
-        (line,) = quality.plot([p.events for p in scored], [p.f1 for p in scored], label=title(run), **style)
-        spent = list(accumulate((point.seconds for point in run.points[1:]), initial=0.0))
-        cost.plot([point.events for point in run.points], spent, **{"color": line.get_color(), **style})
-        for point, total in zip(run.points, spent, strict=True):
-            if point.retrain and not is_always:
-                quality.plot(point.events, point.f1, "o", color=line.get_color())
-                cost.plot(point.events, total, "o", color=line.get_color())
+        style: dict[str, Any] = {"color": "0.3", "linestyle": "--"} if is_always else {"color": f"C{number}"}
+        events = np.array([point.events for point in run.points])
+        f1 = np.array([point.f1 or 0.0 for point in run.points])
+        spent = np.cumsum([0.0, *(point.seconds for point in run.points[1:])])
+        marked = np.array([point.retrain is not None and not is_always for point in run.points])
+        quality.plot(events[f1 > 0], f1[f1 > 0], label=title(run), **style)
+        cost.plot(events, spent, **style)
+        for axes, values in (quality, f1), (cost, spent):
+            axes.plot(events[marked], values[marked], "o", color=style["color"])
     quality.set(ylabel="Test F1 of the served model")
     quality.legend(title="Dots mark retrains", frameon=False)
     cost.set(xlabel="Events", ylabel="Cumulative seconds")
