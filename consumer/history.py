@@ -60,7 +60,7 @@ class Entry:
 
     @property
     def is_refusal(self) -> bool:
-        return not self.published and bool(self.offsets)
+        return not self.published and self.kind != Kind.DISCARD
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"explanation": self.explanation}

@@ -17,6 +17,7 @@ from slotstream.events import Event, Row
 from slotstream.utterance import Utterance, digest, text_key
 
 MAX_LABELS = 2000
+_DELETION = Utterance("")
 
 
 class Outcome(StrEnum):
@@ -42,6 +43,7 @@ class _Stored(NamedTuple):
     id: int
     text_key: int
     held_out: bool
+    replaying: bool
     utterance: Utterance
 
 
@@ -77,15 +79,17 @@ class Intake:
             return Outcome.SKIPPED
         old = self._find(event.key)
         if event.deleted:
-            return self._delete(old) if old else Outcome.SKIPPED
+            return self._delete(event.key, old)
         utterance = _merged(old.utterance, event.utterance) if old else event.utterance
         self._check_room_for(utterance.labels)
         is_new_version = self._remember(event.key, event.utterance)
         if old and utterance == old.utterance:
             if not event.holdout:
                 self._holdout.release(old.text_key)
+            self._set_replaying(old, False)
             return Outcome.DUPLICATE
         if not is_new_version and not event.restore:
+            self._set_replaying(old, True)
             return Outcome.SUPERSEDED
         if old:
             self._remember(event.key, utterance)
@@ -118,7 +122,13 @@ class Intake:
         self._log(example, outcome)
         return outcome
 
-    def _delete(self, old: _Stored) -> Outcome:
+    def _delete(self, key: str, old: _Stored | None) -> Outcome:
+        """All deletions of one example look alike, so only its neighbours show that one is replayed."""
+        is_first = self._remember(key, _DELETION)
+        if old is None:
+            return Outcome.SKIPPED
+        if old.replaying and not is_first:
+            return Outcome.SUPERSEDED
         self._remove(old)
         if not old.held_out:
             self._log(old.id, Outcome.DELETED)
@@ -133,10 +143,14 @@ class Intake:
         ):
             self._holdout.release(old.text_key)
 
+    def _set_replaying(self, old: _Stored | None, replaying: bool) -> None:
+        if old and old.replaying != replaying:
+            self._store.execute("UPDATE examples SET replaying = ? WHERE id = ?", (replaying, old.id))
+
     def _find(self, key: str) -> _Stored | None:
-        query = "SELECT id, text_key, held_out, text, spans, intent FROM examples WHERE key = ?"
+        query = "SELECT id, text_key, held_out, replaying, text, spans, intent FROM examples WHERE key = ?"
         row = self._store.execute(query, [key]).fetchone()
-        return _Stored(row[0], row[1], row[2], to_utterance(*row[3:])) if row else None
+        return _Stored(row[0], row[1], row[2], row[3], to_utterance(*row[4:])) if row else None
 
     def _remember(self, key: str, utterance: Utterance) -> bool:
         """Whether this version of the example is new."""

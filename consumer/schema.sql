@@ -8,6 +8,7 @@ CREATE TABLE examples (
     intent    TEXT,
     held_out  INTEGER NOT NULL,
     suspect   INTEGER NOT NULL DEFAULT 0,
+    replaying INTEGER NOT NULL DEFAULT 0,  -- An older version came again, and this one has yet to.
     source    TEXT NOT NULL,
     offset    INTEGER NOT NULL,
     stored_at REAL NOT NULL

@@ -7,6 +7,7 @@ from consumer import history
 from consumer.examples import Examples
 from consumer.store import open_for_reading
 
+_REFUSALS_SHOWN = 10
 _NOTHING_SERVED: dict[str, Any] = {
     **dict.fromkeys(["version", "anchor", "tagger", "encoder", "published_at"]),
     **dict.fromkeys(["reservoir_f1", "reservoir_f1_interval"]),
@@ -17,7 +18,7 @@ _NOTHING_SERVED: dict[str, Any] = {
 def read_status(state: Path) -> dict[str, Any]:
     with open_for_reading(state) as store, store.transaction():
         settings, memory = store.note("settings") or {}, store.note("policy") or {}
-        recent = history.read(store, last=(memory.get("refusals") or 1) + 1)
+        recent = history.read(store, last=min(memory.get("refusals") or 1, _REFUSALS_SHOWN) + 1)
         refused = [offsets for entry in recent if entry.is_refusal for offsets in entry.offsets]
         rejections = dict(store.execute("SELECT code, count(*) FROM rejections GROUP BY code"))
         latest = store.execute("SELECT source, offset, code, reason FROM rejections ORDER BY id DESC LIMIT 5")

@@ -9,8 +9,11 @@ import sys
 import sysconfig
 
 import pytest
+from uv import find_uv_bin
 
 from tests.helpers import ROOT, need
+
+UV = find_uv_bin()
 
 
 def run(*command, **options):
@@ -20,7 +23,7 @@ def run(*command, **options):
 
 
 def wheel(folder):
-    run("uv", "build", "--wheel", "--out-dir", folder, ROOT)
+    run(UV, "build", "--wheel", "--out-dir", folder, ROOT)
     return next(folder.glob("*.whl"))
 
 
@@ -35,10 +38,10 @@ def git_url(folder):
 
 @pytest.mark.parametrize("package", [wheel, git_url])
 def test_the_demo_runs_from_an_installed_copy(package, tmp_path):
-    need("uv", "git")
+    need("git")
     venv, home = tmp_path / "venv", tmp_path / "home"
-    run("uv", "venv", "--python", sys.executable, venv)
-    run("uv", "pip", "install", "--python", venv, "--no-deps", package(tmp_path / "source"))
+    run(UV, "venv", "--python", sys.executable, venv)
+    run(UV, "pip", "install", "--python", venv, "--no-deps", package(tmp_path / "source"))
     # The libraries are borrowed, to spare gigabytes. A path entry does not bring the editable install along.
     (next(venv.glob("lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     home.mkdir()

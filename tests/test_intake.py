@@ -70,6 +70,30 @@ def test_a_replay_does_not_undo_a_deletion(folder):
     assert folder.examples.for_training() == []
 
 
+def test_a_replayed_deletion_spares_what_came_after_it_and_a_new_one_does_not(folder):
+    deletion = Event(Utterance(""), "a", deleted=True)
+    story = Event(WRONG, "a"), deletion, Event(OSLO, "a")
+    folder.send(*story)
+    assert folder.send(*story) == {"superseded": 2, "duplicate": 1}
+    assert folder.logged() == [OSLO]
+    assert folder.send(deletion) == {"deleted": 1}
+
+
+_versions = [Event(u, "a") for u in (OSLO, WRONG, OSLO._replace(spans=None, intent="ask"), marked("hi"))]
+
+
+@given(st.permutations(_versions), st.lists(st.integers(1, 4), max_size=3))
+def test_replaying_a_whole_story_changes_nothing(tmp_path_factory, story, deletions):
+    for place in sorted(deletions, reverse=True):
+        story.insert(place, Event(Utterance(""), "a", deleted=True))
+    with open_for_writing(tmp_path_factory.mktemp("state")) as store:
+        folder = Folder(store)
+        folder.send(*story)
+        before = folder.logged(), folder.examples.position
+        folder.send(*story)
+        assert (folder.logged(), folder.examples.position) == before
+
+
 def test_an_absent_field_keeps_its_value_and_its_replay_is_skipped(folder):
     first, second = OSLO._replace(spans=None, intent="ask"), OSLO._replace(intent=None)
     folder.send(first, second)

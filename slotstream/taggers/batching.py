@@ -20,6 +20,18 @@ def by_length(lengths: Sequence[int], max_tokens: int) -> list[list[int]]:
     return batches
 
 
+def within(indices: list[int], sizes: Sequence[int], most: int) -> list[list[int]]:
+    """Halve a group until each part's sizes sum to at most `most`, so that long texts cannot fill memory.
+
+    >>> within([0, 1, 2, 3], [1, 1, 9, 1], most=5)
+    [[0, 1], [2], [3]]
+    """
+    if len(indices) < 2 or sum(sizes[i] for i in indices) <= most:
+        return [indices] if indices else []
+    half = len(indices) // 2
+    return within(indices[:half], sizes, most) + within(indices[half:], sizes, most)
+
+
 def padding_mask(lengths: NDArray[np.int64], width: int | None = None) -> NDArray[np.bool_]:
     """(utterances, width), true on real tokens."""
     return np.arange(width or lengths.max()) < lengths[:, None]

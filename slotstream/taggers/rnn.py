@@ -11,7 +11,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from slotstream.taggers import Progress, Recipe, Snapshot, crf
-from slotstream.taggers.batching import by_length
+from slotstream.taggers.batching import by_length, within
 from slotstream.taggers.encoder import Encoder
 from slotstream.taggers.features import FeatureCache, Features
 from slotstream.taggers.labels import UNKNOWN, Labels
@@ -20,7 +20,8 @@ from slotstream.taggers.schedule import warmup_cosine
 from slotstream.utterance import Prediction, Utterance
 
 _BATCH = 32
-_CHUNK = 64 * _BATCH  # Examples sorted by length at a time. It bounds the features held beyond the cache.
+# Examples sorted by length at a time. It bounds the features held beyond the cache.
+_CHUNK, _CHUNK_CHARACTERS = 64 * _BATCH, 300_000
 _TOKENS_AT_ONCE = 2048
 _EPOCHS = 8
 _LEAST_STEPS = 300  # Eight epochs of a small dataset are too few steps.
@@ -117,8 +118,9 @@ class RnnTagger:
         visible = [prediction for prediction in predictions if prediction.text.strip()]
         links = crf.links(self._average.transitions.detach().numpy())
         features_of = self._features.get if again else self._features.compute
-        for start in range(0, len(visible), _CHUNK):
-            chunk = visible[start : start + _CHUNK]
+        sizes = [len(prediction.text) for prediction in visible]
+        for indices in _split(np.arange(len(visible)), _CHUNK, sizes, _CHUNK_CHARACTERS):
+            chunk = [visible[i] for i in indices]
             features = features_of([prediction.text for prediction in chunk])
             for batch in by_length([len(each.tokens) for each in features], _TOKENS_AT_ONCE):
                 self._predict([chunk[i] for i in batch], [features[i] for i in batch], links)
@@ -159,17 +161,14 @@ class RnnTagger:
     def _shuffled_batches(
         self, examples: Sequence[Utterance]
     ) -> Iterator[tuple[list[Utterance], list[Features]]]:
-        if not examples:
-            return
-        order = self._random.permutation(len(examples))
-        for indices in np.array_split(order, math.ceil(len(order) / _CHUNK)):
-            chunk = [examples[i] for i in indices.tolist()]
+        order, sizes = self._random.permutation(len(examples)), [len(each.text) for each in examples]
+        for indices in _split(order, _CHUNK, sizes, _CHUNK_CHARACTERS):
+            chunk = [examples[i] for i in indices]
             features = self._features.get([example.text for example in chunk])
-            lengths = np.array([len(each.tokens) for each in features])
+            lengths = [len(each.tokens) for each in features]
             ranked = np.argsort(lengths * self._random.uniform(1, 1.2, len(chunk)))  # Like, not equal.
-            batches = np.array_split(ranked, math.ceil(len(chunk) / _BATCH))
-            for number in self._random.permutation(len(batches)):
-                batch = batches[number].tolist()
+            batches = _split(ranked, _BATCH, lengths, _TOKENS_AT_ONCE)
+            for batch in (batches[number] for number in self._random.permutation(len(batches))):
                 yield [chunk[i] for i in batch], [features[i] for i in batch]
 
     def _predict(self, predictions: list[Prediction], features: list[Features], links: crf.Floats) -> None:
@@ -183,3 +182,9 @@ class RnnTagger:
                 predictions, intents.tolist(), confidences.tolist(), strict=True
             ):
                 prediction.intent, prediction.intent_confidence = names[intent], round(confidence, 4)
+
+
+def _split(indices: crf.Ints, count: int, sizes: Sequence[int], most: int) -> list[list[int]]:
+    """Equal parts of at most `count` indices, and smaller ones where their sizes would pass `most`."""
+    parts = np.array_split(indices, max(1, math.ceil(len(indices) / count)))
+    return [small for part in parts for small in within(part.tolist(), sizes, most)]
