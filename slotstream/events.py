@@ -16,7 +16,7 @@ MAX_EVENT_BYTES = 1_000_000
 MAX_TEXT_LENGTH = 20_000
 MAX_NAME_LENGTH = 200
 
-_REGISTRY_FRAME_BYTES = 5  # A zero byte and a 4-byte schema id. Ids count up, so that begins with zero too.
+_REGISTRY_FRAME_BYTES = 5  # A schema registry prefixes a zero byte and a 4-byte schema id.
 
 
 class Event(NamedTuple):
@@ -170,7 +170,7 @@ def check_text(text: str) -> None:
 def _parse(payload: bytes) -> _EventFields:
     if len(payload) > MAX_EVENT_BYTES:
         raise BadEvent("too_large", f"the event is over the limit of {MAX_EVENT_BYTES} bytes")
-    framed = payload.startswith(b"\0\0")
+    framed = payload.startswith(b"\0")
     try:
         document = payload[_REGISTRY_FRAME_BYTES if framed else 0 :].decode("utf-8-sig")
         return _EventFields.model_validate_json(document)
@@ -184,7 +184,7 @@ def _parse(payload: bytes) -> _EventFields:
             raise BadEvent("bad_field", f"{field}: {first['msg']}") from None
         code, reason = "bad_json", first["msg"]
     if framed:
-        reason = "schema-registry framing around something other than JSON; Avro and Protobuf are not read"
+        reason = "a zero byte, but no schema-registry JSON; Avro, Protobuf and UTF-16 are not read"
     raise BadEvent(code, reason)
 
 
