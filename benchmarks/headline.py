@@ -3,7 +3,7 @@
 import tempfile
 import threading
 import time
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from statistics import fmean, geometric_mean, median
 
@@ -24,6 +24,7 @@ from slotstream.taggers import Recipe
 
 CHECK_EVERY = 5
 LIVE_RATE = 50
+COMPARED = ("default", "never")
 ALL = (*STEADY, NEW_DOMAINS, COLD_START, BAD_BURST)
 
 
@@ -102,40 +103,25 @@ def averaged(runs):
 
 
 def draw(results):
-    shown = {
-        "mit-restaurant": "Steady: MIT Restaurant",
-        NEW_DOMAINS: "New domains: SNIPS",
-        COLD_START: "Cold start: ATIS",
-    }
+    shown = {"atis": "Steady", COLD_START: "Cold start", BAD_BURST: "Bad burst (always gets clean labels)"}
     figure = Figure(figsize=(12, 5.5), layout="constrained")
     for (name, title), (quality, cost) in zip(
         shown.items(), figure.subplots(2, 3, sharex="col").T, strict=True
     ):
         draw_on(quality, cost, [averaged(runs) for runs in results[name].values()])
-        quality.set_title(title)
+        quality.set_title(f"ATIS: {title}")
         quality.set_ylim(bottom=max(quality.get_ylim()[0], results[name]["always"][0].points[-1].f1 - 12))
     figure.savefig(IMAGES / "policy.png", dpi=100)
 
 
-@click.command()
-@click.option("--score-on", type=click.Choice(["test", "dev"]), default="test", help="Tune on dev only.")
-@click.option("--seeds", default=3)
-def main(score_on, seeds):
-    print_machine()
-    results = {}
-    for name in ALL:
-        results[name] = runs = measure(name, score_on, seeds, results)
-        note(name, "default: speed-up", speed_up(runs["default"], runs["always"]))
-        note(name, "default: gaps", gap_figures(name, runs["default"], runs["always"], score_on))
+def print_gaps(results, score_on):
     rows = []
-    for name in ALL[:-1]:
-        always = results[name]["always"]
-        for policy in ("default", "never"):
-            runs = results[name][policy]
-            behind = (f"{gap:.2f}" for gap in gap_figures(name, runs, always, score_on))
-            finals = (fmean(run.points[-1].f1 for run in each) for each in (runs, always))
-            seconds = (median(run.seconds for run in each) for each in (runs, always))
-            rows.append((name, policy, f"{speed_up(runs, always):.1f}×", *behind, *finals, *seconds))
+    for name, policy in product([name for name in results if name != BAD_BURST], COMPARED):
+        runs, always = results[name][policy], results[name]["always"]
+        behind = (f"{gap:.2f}" for gap in gap_figures(name, runs, always, score_on))
+        finals = (fmean(run.points[-1].f1 for run in each) for each in (runs, always))
+        seconds = (median(run.seconds for run in each) for each in (runs, always))
+        rows.append((name, policy, f"{speed_up(runs, always):.1f}×", *behind, *finals, *seconds))
     headers = (
         "Stream",
         "Policy",
@@ -148,34 +134,52 @@ def main(score_on, seeds):
         "Always",
     )
     print_table(headers, rows)
+    if results.keys() >= set(STEADY):
+        steady = geometric_mean(
+            speed_up(results[name]["default"], results[name]["always"]) for name in STEADY
+        )
+        batches = [point for name in STEADY for run in results[name]["default"] for point in run.points[1:]]
+        by_noise = sum(point.retrain not in (None, "growth") for point in batches)
+        print(
+            f"Steady streams: {steady:.1f}×; F1 started a retrain in {by_noise} of {len(batches)} batches.\n"
+        )
 
-    steady = geometric_mean(speed_up(results[name]["default"], results[name]["always"]) for name in STEADY)
-    batches = [point for name in STEADY for run in results[name]["default"] for point in run.points[1:]]
-    by_noise = sum(point.retrain not in (None, "growth") for point in batches)
-    print(f"Steady streams: {steady:.1f}×; F1 started a retrain in {by_noise} of {len(batches)} batches.\n")
 
-    burst = results[BAD_BURST]
+def print_burst(runs):
     print_table(
         ("Bad burst", "Speed-up", "Deepest fall", "Clean batches until published"),
-        [
-            (p, f"{speed_up(burst[p], burst['always']):.1f}×", *burst_figures(burst[p]))
-            for p in ("default", "never")
-        ],
+        [(p, f"{speed_up(runs[p], runs['always']):.1f}×", *burst_figures(runs[p])) for p in COMPARED],
     )
-    if score_on == "test":
-        draw(results)
-    cold = results[COLD_START]
-    compared = {
-        "Simulated": cold["default"][0],
-        "Real daemon": real_daemon(streams.build(COLD_START, score_on, 0)),
-    }
+
+
+def print_real_daemon(runs, score_on):
+    real = real_daemon(streams.build(COLD_START, score_on, 0))
     print_table(
         ("Cold start, seed 0", "Mean gap", "Worst gap"),
         [
-            (how, *gap_figures(COLD_START, [run], cold["always"][:1], score_on))
-            for how, run in compared.items()
+            (how, *gap_figures(COLD_START, [run], runs["always"][:1], score_on))
+            for how, run in (("Simulated", runs["default"][0]), ("Real daemon", real))
         ],
     )
+
+
+@click.command()
+@click.option("--stream", "chosen", type=click.Choice(ALL), multiple=True, default=ALL)
+@click.option("--score-on", type=click.Choice(["test", "dev"]), default="test", help="Tune on dev only.")
+@click.option("--seeds", default=3)
+def main(chosen, score_on, seeds):
+    print_machine()
+    results = {}
+    for name in ALL:
+        if name in chosen or (name == "atis" and BAD_BURST in chosen):
+            results[name] = measure(name, score_on, seeds, results)
+    print_gaps(results, score_on)
+    if BAD_BURST in results:
+        print_burst(results[BAD_BURST])
+    if score_on == "test" and results.keys() >= {COLD_START, BAD_BURST}:
+        draw(results)
+    if COLD_START in results:
+        print_real_daemon(results[COLD_START], score_on)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ from slotstream.threads import daemon_threads, use_threads
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.2
+_BUSY_BATCH = 10
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ def run(
                 learner.score_live(receipt)
                 for row, error in receipt.rejected:
                     log.warning("Rejected %s: %s", row.where, error)
+            learner.note_pace(busy=len(rows) >= _BUSY_BATCH)
             if learner.has_work:
                 learner.update()
             learner.collect_retrain()

@@ -68,6 +68,10 @@ class Learner:
         overdue = not self.retraining and self._policy.is_overdue(trainee.position)
         return trainee.is_behind or trainee.owes_rehearsal or overdue
 
+    def note_pace(self, *, busy: bool) -> None:
+        """Say whether more events are coming soon."""
+        self._policy.stream_is_busy = busy
+
     def store(self, rows: Iterable[Row], cursors: Mapping[str, object]) -> Receipt:
         with self._metrics.timing("store"):
             receipt = self._intake.accept(rows, cursors)

@@ -28,6 +28,7 @@ class Reason(StrEnum):
     REQUESTED = "requested"
     BETTER = "better"
     AS_GOOD = "as_good"
+    NO_BETTER = "no_better"
     WORSE = "worse"
     FAILED = "failed"
 
@@ -51,6 +52,7 @@ EXPLANATIONS: dict[tuple[Kind, Reason], str] = {
     (Kind.SWAP, R.NO_EVIDENCE): "too little is held out to compare by",
     (Kind.SWAP, R.REQUESTED): "this training was asked for",
     (Kind.SWAP, R.SCHEDULE): "this policy serves every retrain",
+    (Kind.DISCARD, R.NO_BETTER): "the retrained model is no better, and the newest labels are in doubt",
     (Kind.DISCARD, R.WORSE): "the retrained model is worse",
     (Kind.DISCARD, R.FAILED): "the retrain failed",
 }

@@ -15,6 +15,7 @@ LIVE_PATIENCE = 1000  # New utterances for which live F1 must stay down. Updates
 REFUSALS_BEFORE_REWIND = 3
 _HARMFUL_SHARE = 0.5  # Of ε.
 _LEAST_WAIT = 500
+_LEAST_WHILE_BUSY = 300
 
 
 class Trial(NamedTuple):
@@ -50,6 +51,7 @@ class Memory:
 class Policy:
     def __init__(self, settings: Settings, memory: Memory) -> None:
         self.settings, self.memory = settings, memory
+        self.stream_is_busy = False
         self.live: Estimate | None = None
         self._live_tally: Tally = np.zeros((0, 3), np.int64)
 
@@ -82,8 +84,10 @@ class Policy:
         """Judge a model that was trained on the data as of `trained_at`, and has caught up to `position`."""
         memory = self.memory
         reason = self._compare(trial)
-        accepted = reason is not Reason.WORSE
         was_for_a_drop = reason not in (Reason.REQUESTED, Reason.SCHEDULE) and not self._has_grown(trained_at)
+        if was_for_a_drop and reason is Reason.AS_GOOD and 0 < memory.live_down_for < LIVE_PATIENCE:
+            reason = Reason.NO_BETTER  # It may have trained on a burst of bad labels, and gains nothing.
+        accepted = reason not in (Reason.WORSE, Reason.NO_BETTER)
         if not accepted or (was_for_a_drop and reason is Reason.AS_GOOD):
             self._back_off(position, trained_on)
         else:
@@ -167,7 +171,13 @@ class Policy:
             return Reason.REQUESTED
         if settings.period and memory.batches >= settings.period:
             return Reason.SCHEDULE
-        return Reason.GROWTH if settings.name == "default" and self._has_grown(position) else None
+        # On so little of a busy stream, a retrain would be outdated before it ended.
+        too_early = self.stream_is_busy and position < _LEAST_WHILE_BUSY
+        return (
+            Reason.GROWTH
+            if settings.name == "default" and self._has_grown(position) and not too_early
+            else None
+        )
 
     def _has_grown(self, position: int) -> bool:
         enough = max(1.0, (self.settings.growth - 1) * self.memory.trained_on)

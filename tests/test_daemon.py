@@ -31,7 +31,7 @@ def test_thirty_examples_from_nothing_with_a_bad_line_and_no_final_newline(tmp_p
         assert daemon.process.wait(120) == 0
     status = daemon.status()
     assert (status["examples"], status["rejected"], status["reservoir_f1"]) == (30, 1, None)
-    assert status["decisions"] == {"incremental": 0, "retrain": 1, "swap": 1, "discard": 0}
+    assert status["decisions"] == {"incremental": 1, "retrain": 1, "swap": 1, "discard": 0}
     assert f"Rejected {events}:1: Invalid JSON" in daemon.log.read_text()
     assert "secret" not in daemon.log.read_text()
     assert f1_on(slotstream.load(daemon.state), DEMO[:30]) > 98

@@ -105,6 +105,20 @@ def test_growth_counts_from_the_last_retrain():
     assert (policy.is_overdue(8999), policy.is_overdue(9000)) == (False, True)
 
 
+def test_the_first_retrain_waits_for_more_data_only_while_the_stream_is_busy():
+    policy = Policy(Settings(), Memory())
+    assert policy.is_overdue(30)
+    policy.stream_is_busy = True
+    assert (policy.is_overdue(299), policy.is_overdue(300)) == (False, True)
+
+
+@pytest.mark.parametrize(("down_for", "kind"), [(0, "swap"), (300, "discard"), (LIVE_PATIENCE, "swap")])
+def test_during_a_dip_in_live_f1_a_retrain_must_gain_something(down_for, kind):
+    policy = settled()
+    policy.memory.live_down_for = down_for
+    assert retrain(policy, 90).kind == kind
+
+
 def test_live_f1_must_stay_down():
     policy = settled()
     for level in [50] * 3 + [100] * 5 + [50] * (LIVE_PATIENCE // 100 - 1):

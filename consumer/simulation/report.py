@@ -52,6 +52,7 @@ def draw_on(quality: Axes, cost: Axes, runs: Sequence[Run]) -> None:
     for number, run in enumerate(runs):
         is_always = run.settings.name == "always"
         style: dict[str, Any] = {"color": "0.3", "linestyle": "--"} if is_always else {"color": f"C{number}"}
+        style["zorder"] = 2 + len(runs) - number  # Where lines coincide, the first policy shows.
         events = np.array([point.events for point in run.points])
         f1 = np.array([point.f1 or 0.0 for point in run.points])
         spent = np.cumsum([0.0, *(point.seconds for point in run.points[1:])])

@@ -88,6 +88,7 @@ def _learn(
             started = time.perf_counter()
             receipt = learner.store((Row("stream", n, stream.events[n]) for n in range(start, end)), {})
             learner.score_live(receipt)
+            learner.note_pace(busy=end < ends[-1])
             if end and not points:
                 learner.train()
                 learner.collect_retrain()
