@@ -103,7 +103,7 @@ def averaged(runs):
 
 
 def draw(results):
-    shown = {"atis": "Steady", COLD_START: "Cold start", BAD_BURST: "Bad burst (always gets clean labels)"}
+    shown = {"atis": "Steady", COLD_START: "Cold start", BAD_BURST: "Bad burst"}
     figure = Figure(figsize=(12, 5.5), layout="constrained")
     for (name, title), (quality, cost) in zip(
         shown.items(), figure.subplots(2, 3, sharex="col").T, strict=True

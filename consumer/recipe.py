@@ -14,7 +14,7 @@ def blank_tagger(store: Store, tagger: str | None, encoder: str | None, seed: in
     if encoder and Path(encoder).is_dir():
         encoder = str(Path(encoder).resolve())
     recipe = Recipe(
-        tagger or kept.get("tagger", Recipe.tagger), encoder or kept.get("encoder", Recipe.encoder)
+        tagger or kept.get("tagger", Recipe.tagger), encoder or kept.get("encoder") or Recipe.encoder
     )
     blank = taggers.create(recipe, store.state, seed)
     use_threads(usable_cores())

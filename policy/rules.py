@@ -119,7 +119,7 @@ class Policy:
             move_anchor = publish and over_anchor.low > 0
         if move_anchor or (publish and memory.reference is None):
             self._set_reference(trial.candidate)
-        suspect_after = memory.trusted if harmful and memory.live_down_for else None
+        suspect_after = memory.trusted if harmful else None
         if move_anchor or not memory.live_down_for:
             memory.trusted = trial.newest
         memory.refusals = 0 if publish else memory.refusals + 1
@@ -173,11 +173,9 @@ class Policy:
             return Reason.SCHEDULE
         # On so little of a busy stream, a retrain would be outdated before it ended.
         too_early = self.stream_is_busy and position < _LEAST_WHILE_BUSY
-        return (
-            Reason.GROWTH
-            if settings.name == "default" and self._has_grown(position) and not too_early
-            else None
-        )
+        if settings.name == "default" and self._has_grown(position) and not too_early:
+            return Reason.GROWTH
+        return None
 
     def _has_grown(self, position: int) -> bool:
         enough = max(1.0, (self.settings.growth - 1) * self.memory.trained_on)

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -80,3 +81,20 @@ def test_a_retrain_that_hangs_is_ended(state):
     assert isinstance(outcome, Failed)
     assert "no progress" in outcome.error
     assert child.returncode == -signal.SIGKILL
+
+
+def test_another_tagger_keeps_the_data_and_the_folder_then_keeps_that_tagger(state):
+    write_events(state / "inbox.jsonl", DEMO[800:900])
+    with started("consume", state, "--tagger", "linear", "--until-idle") as daemon:
+        assert daemon.process.wait(120) == 0
+    assert [daemon.status()[key] for key in ("tagger", "encoder", "examples")] == ["linear", None, 900]
+
+    write_events(state / "inbox.jsonl", DEMO[900:1000])
+    arguments = ["consume", "--state", str(state), "--until-idle", "--port", "0"]
+    script = f"from slotstream.cli import main; main({arguments}, standalone_mode=False)"
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", f"{script}; import sys; print(*sys.modules)"], text=True
+    )
+    assert "torch" not in loaded.split()
+    assert f1_on(slotstream.load(state), DEMO[1000:1200]) > 90
+    assert daemon.status()["examples"] == 1000

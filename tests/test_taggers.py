@@ -31,7 +31,9 @@ def copy_of(tagger):
     return tagger.restored(tagger.snapshot())
 
 
-@pytest.fixture(scope="module", params=[("rnn", torch.bfloat16), ("rnn", torch.float32)], ids=str)
+@pytest.fixture(
+    scope="module", params=[("rnn", torch.bfloat16), ("rnn", torch.float32), ("linear", None)], ids=str
+)
 def blank(request, trained):
     name, dtype = request.param
     with pytest.MonkeyPatch.context() as patch:

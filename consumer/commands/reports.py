@@ -58,7 +58,7 @@ def _status_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
     if found["version"]:
         rows = [
             ("Serving", f"version {found['version']}, since {_local(found['published_at'])}"),
-            ("Tagger", f"{found['tagger']} on {found['encoder']}"),
+            ("Tagger", " on ".join(filter(None, [found["tagger"], found["encoder"]]))),
         ]
     rows.append(("Examples", f"{found['examples']}, of which {found['held_out']} are held out"))
     if found["reservoir_f1"] is None:

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 # Named rather than imported, so that choosing one tagger never loads another's libraries.
-TAGGERS = {"rnn": "slotstream.taggers.rnn:RnnTagger"}
+TAGGERS = {"rnn": "slotstream.taggers.rnn:RnnTagger", "linear": "slotstream.taggers.linear:LinearTagger"}
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 Progress = Callable[[float], None]
 """Called often during a full training, with the share that is done."""
@@ -21,10 +22,10 @@ Progress = Callable[[float], None]
 
 @dataclass(frozen=True)
 class Recipe:
-    """Which tagger to build, and on which Hugging Face encoder (a hub name or a folder)."""
+    """Which tagger to build, and on which Hugging Face encoder (a hub name or a folder), if any."""
 
     tagger: str = "rnn"
-    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    encoder: str | None = DEFAULT_ENCODER
 
 
 class Snapshot(NamedTuple):

@@ -14,7 +14,7 @@ Ints = NDArray[np.int64]
 
 _NEGLIGIBLE = 1e-5
 _FLOOR = -25.0  # No tag is less than e^-25 as likely as the best: products then stay within float32.
-_compiled = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+compiled = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 
 
 def potentials(scores: Floats) -> Floats:
@@ -33,7 +33,7 @@ def links(transitions: Floats) -> Floats:
     return weights
 
 
-@_compiled
+@compiled
 def _forward_backward(emit: Floats, link: Floats) -> tuple[Floats, Floats, Floats]:
     """Return alpha, beta and each step's scale. `alpha * beta` is a tag's marginal probability."""
     length, tags = emit.shape
@@ -75,7 +75,7 @@ def _forward_backward(emit: Floats, link: Floats) -> tuple[Floats, Floats, Float
     return alpha, beta, scale
 
 
-@_compiled
+@compiled
 def gradients(emissions: Floats, link: Floats, bounds: Ints, gold: Ints) -> tuple[Floats, Floats]:
     """Gradients of the summed negative log-likelihood by emission and by transition score.
 
@@ -107,7 +107,7 @@ def gradients(emissions: Floats, link: Floats, bounds: Ints, gold: Ints) -> tupl
     return by_emission, by_transition
 
 
-@_compiled
+@compiled
 def _best_path(emit: Floats, link: Floats, alpha: Floats) -> Ints:
     """Viterbi over the tags that the forward pass kept."""
     length, tags = emit.shape
@@ -136,7 +136,7 @@ def _best_path(emit: Floats, link: Floats, alpha: Floats) -> Ints:
     return path
 
 
-@_compiled
+@compiled
 def decode(emissions: Floats, link: Floats, bounds: Ints) -> list[tuple[int, int, int, int, float]]:
     """The best path's spans: (utterance, first token, last token, slot, probability of that exact span)."""
     spans = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from slotstream.taggers.crf import Floats
 from slotstream.tokens import Offsets, token_ranges
 from slotstream.utterance import PredictedSpan, Prediction, Utterance
 
@@ -15,6 +16,10 @@ class Labels:
 
     def to_dict(self) -> dict[str, list[str]]:
         return {"slots": list(self.slots), "intents": list(self.intents)}
+
+    @property
+    def tag_count(self) -> int:
+        return 2 * len(self.slots) + 1
 
     def extend(self, examples: Iterable[Utterance]) -> None:
         for example in examples:
@@ -34,6 +39,14 @@ class Labels:
 
     def intent(self, example: Utterance) -> int:
         return UNKNOWN if example.intent is None else self.intents[example.intent]
+
+    def add_intents(self, predictions: Sequence[Prediction], chances: Floats) -> None:
+        """Give each prediction the likeliest intent of its row."""
+        names, best = list(self.intents), chances.astype(float).max(1).round(4)
+        for prediction, intent, chance in zip(
+            predictions, chances.argmax(1).tolist(), best.tolist(), strict=True
+        ):
+            prediction.intent, prediction.intent_confidence = names[intent], chance
 
     def add_spans(
         self,

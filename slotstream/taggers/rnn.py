@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from slotstream.taggers import Progress, Recipe, Snapshot, crf
+from slotstream.taggers import DEFAULT_ENCODER, Progress, Recipe, Snapshot, crf
 from slotstream.taggers.batching import by_length, within
 from slotstream.taggers.encoder import Encoder
 from slotstream.taggers.features import FeatureCache, Features
@@ -82,7 +82,7 @@ class RnnTagger:
 
     def __init__(self, recipe: Recipe, state: Path, seed: int) -> None:
         self.recipe = recipe
-        self._features = FeatureCache(Encoder(recipe.encoder, state, native_dtype()))
+        self._features = FeatureCache(Encoder(recipe.encoder or DEFAULT_ENCODER, state, native_dtype()))
         self._random = np.random.default_rng(seed)
         self._forget()
 
@@ -176,12 +176,8 @@ class RnnTagger:
         tag_scores, intent_scores = self._average(batch)
         decoded = crf.decode(crf.potentials(tag_scores.numpy()), links, batch.bounds)
         self._labels.add_spans(predictions, [each.tokens for each in features], decoded)
-        if names := list(self._labels.intents):
-            confidences, intents = intent_scores.softmax(1).max(1)
-            for prediction, intent, confidence in zip(
-                predictions, intents.tolist(), confidences.tolist(), strict=True
-            ):
-                prediction.intent, prediction.intent_confidence = names[intent], round(confidence, 4)
+        if self._labels.intents:
+            self._labels.add_intents(predictions, intent_scores.softmax(1).numpy())
 
 
 def _split(indices: crf.Ints, count: int, sizes: Sequence[int], most: int) -> list[list[int]]:
