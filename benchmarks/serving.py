@@ -1,5 +1,6 @@
 """Query latency while the daemon learns, and HTTP's batch rate: `python -m benchmarks.serving`."""
 
+import gc
 import json
 import tempfile
 import threading
@@ -58,6 +59,7 @@ def rate(tag, texts, size):
 def main():
     print_machine()
     events, test = streams.events_and_test("atis", "test", seed=0)
+    gc.freeze()  # A pause in this process would be counted against the daemon.
     queries = [each.text for each in test]
     with tempfile.TemporaryDirectory() as name:
         state = Path(name, "state")

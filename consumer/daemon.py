@@ -17,7 +17,7 @@ from consumer.sources import Source
 from consumer.store import open_for_writing
 from consumer.web.access import Access
 from consumer.web.app import Service
-from consumer.web.server import serving
+from consumer.web.server import serving, spare_queries_from_collection
 from policy.settings import Settings
 from slotstream.events import Row
 from slotstream.threads import daemon_threads, use_threads
@@ -78,6 +78,7 @@ def run(
             "healthy", "0 while the loop is stuck or the broker is lost.", lambda: not health.problems()
         )
         log.info("Learning from %s into %s", source.name, settings.state)
+        spare_queries_from_collection()
         ready(address)
 
         while not stopping.is_set():

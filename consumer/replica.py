@@ -10,7 +10,7 @@ from consumer.signals import stop_on_signal
 from consumer.store import open_for_reading
 from consumer.web.access import Access
 from consumer.web.app import Service
-from consumer.web.server import serving
+from consumer.web.server import serving, spare_queries_from_collection
 from slotstream.errors import NoModel, SlotstreamError
 from slotstream.model import Model
 
@@ -25,6 +25,7 @@ def run(state: Path, access: Access, ready: Callable[[str], None]) -> None:
     service = Service(state, Metrics(state), problems=lambda: problems)
     with stop_on_signal() as stopping, serving(service, access) as address:
         problems = _follow(service, problems)
+        spare_queries_from_collection()
         ready(address)
         while not stopping.is_set():
             time.sleep(_LOOK_EVERY_SECONDS)

@@ -1,5 +1,6 @@
 """Run the HTTP server on a thread beside its owner's loop."""
 
+import gc
 import socket
 import sys
 import threading
@@ -16,6 +17,12 @@ from slotstream.errors import SlotstreamError
 # A query takes the interpreter lock back after every tensor operation. At Python's usual 5 ms, each of
 # those can wait that long for the learner.
 _SWITCH_SECONDS = 0.0001
+
+
+def spare_queries_from_collection() -> None:
+    """Call once the model is loaded. A full garbage collection through the libraries stalls every thread."""
+    gc.collect()
+    gc.freeze()
 
 
 @contextmanager
