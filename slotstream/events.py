@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Annotated, Any, BinaryIO, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from slotstream.errors import BadEvent
 from slotstream.tokens import spans_from_tags
@@ -47,13 +47,16 @@ class Row(NamedTuple):
         return f"{self.source}:{self.offset}"
 
 
+_Offset = Annotated[float, Field(multiple_of=1, allow_inf_nan=False)]  # Data frames write 7 as 7.0.
+
+
 class _Strict(BaseModel):
     model_config = ConfigDict(strict=True)
 
 
 class _SpanFields(_Strict):
-    start: int
-    end: int
+    start: _Offset
+    end: _Offset
     label: str
 
 
@@ -86,7 +89,9 @@ def decode(payload: bytes) -> Event:
         if fields.text is None and (fields.tokens is None or fields.spans):
             raise BadEvent("bad_field", "no `text`; send `text` with `spans`, or `tokens` with `tags`")
         text = " ".join(fields.tokens or ()) if fields.text is None else fields.text
-        spans = None if fields.spans is None else [Span(s.start, s.end, s.label) for s in fields.spans]
+        spans = (
+            None if fields.spans is None else [Span(int(s.start), int(s.end), s.label) for s in fields.spans]
+        )
         utterance = checked(text, spans, fields.intent)
     return Event(utterance, identifier, holdout=fields.holdout, restore=fields.restore)
 

@@ -43,6 +43,10 @@ def test_tags_are_placed_in_the_text_when_both_are_sent():
     assert found.utterance == marked("to  [Oslo](city), now")
 
 
+def test_an_offset_may_be_written_with_a_point():
+    assert encode(event(text="to Oslo", spans=[span(3.0, 7.0)])) == encode(Event(marked("to [Oslo](city)")))
+
+
 def test_no_slots_differs_from_unknown_slots():
     assert event(text="hello", spans=[]).utterance.spans == ()
     assert event(text="hello", intent="greet").utterance.spans is None
@@ -71,6 +75,9 @@ def test_a_byte_order_mark_or_registry_frame_is_passed_over(prefix):
         ({"text": 5}, "bad_field", "`text`"),
         ({"id": [], "text": "a", "spans": []}, "bad_field", "`id`"),
         ({"text": "ab", "spans": [span("0", 1)]}, "bad_field", "`spans.0.start`"),
+        ({"text": "ab", "spans": [span(0, 1.5)]}, "bad_field", "`spans.0.end`"),
+        ({"text": "ab", "spans": [span(0, True)]}, "bad_field", "`spans.0.end`"),
+        ({"text": "ab", "spans": [span(0, float("inf"))]}, "bad_field", "`spans.0.end`"),
         ({"spans": []}, "bad_field", "no `text`"),
         ({"deleted": True}, "bad_field", "deletion"),
         ({"text": "a"}, "no_labels", "spans"),
