@@ -120,16 +120,22 @@ def test_a_crash_before_readers_are_pointed_is_mended_by_a_restart(loop):
 
 
 def test_a_bad_burst_is_refused_named_and_recovered_from(loop):
-    before = f1_on(loop.start().learner.served, TEST)
-    swapped = {"origin": "destination", "destination": "time", "time": "day", "day": "task", "task": "origin"}
-    for start in range(0, 300, 100):
-        loop.send(relabelled(OLD_DOMAINS[start : start + 100], lambda label: swapped.get(label, label)))
+    # Enough for a reservoir of about 150. One of 60 can miss a loss of three points.
+    loop.start().receive(DEMO[800:1100] + DEMO[1200:1800])
+    loop.settle()
+    before, first = f1_on(loop.learner.served, TEST), loop.sent
+    slots = sorted({span.label for event in DEMO for span in event.utterance.spans})
+    shifted = dict(zip(slots, slots[1:] + slots[:1], strict=True))
+    for start in range(1800, 2200, 100):
+        loop.send(relabelled(DEMO[start : start + 100], shifted.get))
         assert f1_on(loop.learner.served, TEST) >= before - 2
     (suspects,) = read_status(loop.state)["suspect_offsets"]
-    assert suspects["first"] < 10 and suspects["last"] > 190
-    loop.send(OLD_DOMAINS[300:500])
+    assert suspects["first"] == first
+    assert suspects["examples"] >= 100
+    loop.send(DEMO[2200:])
     assert loop.entries[-1].published
     assert f1_on(loop.learner.served, TEST) >= before - 2
+    assert all(entry.f1 >= entry.anchor_f1 - 2 for entry in loop.entries if entry.published)
 
 
 def test_a_recency_limit_lets_a_label_change_its_meaning(loop):
