@@ -1,7 +1,8 @@
 FROM python:3.12.11-slim-bookworm
 
 # The CPU build first: the default one brings gigabytes of CUDA libraries.
-RUN pip install --no-cache-dir --index-url "$TORCH_CPU_INDEX" "torch>=2.16"
+RUN pip install --no-cache-dir uv \
+    && uv pip install --system --no-cache --compile-bytecode --torch-backend cpu "torch>=2.16"
 COPY . /src
 RUN pip install --no-cache-dir /src && rm -r /src \
     && useradd --create-home --uid 1000 slotstream \
