@@ -1,5 +1,6 @@
 """Query latency while the daemon learns, and HTTP's batch rate: `python -m benchmarks.serving`."""
 
+import atexit
 import gc
 import json
 import tempfile
@@ -60,6 +61,7 @@ def main():
     print_machine()
     events, test = streams.events_and_test("atis", "test", seed=0)
     gc.freeze()  # A pause in this process would be counted against the daemon.
+    atexit.register(gc.unfreeze)
     queries = [each.text for each in test]
     with tempfile.TemporaryDirectory() as name:
         state = Path(name, "state")

@@ -35,6 +35,7 @@ def test_thirty_examples_from_nothing_with_a_bad_line_and_no_final_newline(tmp_p
     assert status["decisions"] == {"incremental": 1, "retrain": 1, "swap": 1, "discard": 0}
     assert f"Rejected {events}:1: Invalid JSON" in daemon.log.read_text()
     assert "secret" not in daemon.log.read_text()
+    assert daemon.log.read_text().endswith(" Stopped\n")
     assert f1_on(slotstream.load(daemon.state), DEMO[:30]) > 98
 
 

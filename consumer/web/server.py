@@ -1,5 +1,6 @@
 """Run the HTTP server on a thread beside its owner's loop."""
 
+import atexit
 import gc
 import socket
 import sys
@@ -23,6 +24,7 @@ def spare_queries_from_collection() -> None:
     """Call once the model is loaded. A full garbage collection through the libraries stalls every thread."""
     gc.collect()
     gc.freeze()
+    atexit.register(gc.unfreeze)  # Else native libraries report their objects as leaked.
 
 
 @contextmanager
