@@ -1,5 +1,6 @@
-"""How the benchmarks print and where they draw."""
+"""How the benchmarks print, and where they write and draw."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -8,19 +9,29 @@ import torch
 from slotstream.taggers.rnn import native_dtype
 from slotstream.threads import usable_cores
 
-IMAGES = Path(__file__).parents[1] / "docs" / "images"
+DOCS = Path(__file__).parents[1] / "docs"
+IMAGES = DOCS / "images"
 
 
 def print_machine():
     print(f"{torch.cpu.get_capabilities()['cpu_name']}, {usable_cores()} cores, {native_dtype()}\n")
 
 
-def print_table(headers, rows):
-    """As Markdown, ready for the docs."""
-    for cells in (headers, ["---"] * len(headers), *rows):
-        print("|", " | ".join(f"{c:.1f}" if isinstance(c, float) else str(c) for c in cells), "|")
-    print(flush=True)
+def print_table(headers, rows, write_as=None):
+    """As Markdown. With `write_as`, it also replaces the table under that comment in the docs."""
+    lines = ["| " + " | ".join(map(_cell, cells)) + " |\n" for cells in (headers, *rows)]
+    table = lines[0] + "|---" * len(headers) + "|\n" + "".join(lines[1:])
+    print(table, flush=True)
+    if write_as:
+        page, mark = DOCS / "benchmarks.md", f"<!-- {write_as} -->\n"
+        page.write_text(re.sub(rf"{mark}(\|.*\n)*", lambda _: mark + table, page.read_text()))
 
 
 def note(*facts):
     print(*facts, file=sys.stderr, flush=True)
+
+
+def _cell(value):
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    return f"{value:,.{0 if value >= 200 else 1 if abs(value) >= 10 else 2}f}"

@@ -73,7 +73,8 @@ def main():
             status = read_status(state)
             return status["examples"] == len(events) and status["decisions"]["swap"] > 1
 
-        with processes.daemon(state) as port:
+        with processes.daemon(state) as daemon:
+            port = daemon.port
             load(port, queries, lambda seconds: seconds >= 3)
             quiet = load(port, queries, lambda seconds: seconds >= QUIET_SECONDS)
             feed = paced(events[800:], EVENT_RATE), state / "inbox.jsonl", lambda: None

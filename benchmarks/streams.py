@@ -1,11 +1,13 @@
 """The streams that the policy is measured on."""
 
 import random
+from string import ascii_lowercase
 
 from benchmarks import datasets
 from consumer.simulation.stream import Stream
 from slotstream.events import Event
 from slotstream.ordering import by_intent, shuffled
+from slotstream.utterance import Utterance
 
 BATCH = 100
 BURST_AFTER_BATCHES, BURST_EVENTS = 5, 500
@@ -16,6 +18,19 @@ STEADY = ("atis", "mit-restaurant", "restaurants-8k")
 def with_ids(utterances):
     """Every row is an example of its own, repeats included."""
     return [Event(utterance, str(number)) for number, utterance in enumerate(utterances)]
+
+
+def ever_new(count):
+    """MIT Restaurant over and over, with a word never seen before in a slot of each utterance."""
+    chance, utterances = (
+        random.Random(0),
+        [each for each in datasets.load("mit-restaurant").learn if each.spans],
+    )
+    for number in range(count):
+        text, spans, _ = chance.choice(utterances)
+        word, end = " " + "".join(chance.choices(ascii_lowercase, k=7)), spans[-1].end
+        spans = (*spans[:-1], spans[-1]._replace(end=end + len(word)))
+        yield Event(Utterance(text[:end] + word + text[end:], spans), str(number))
 
 
 def events_and_test(dataset: str, score_on: str, seed: int):

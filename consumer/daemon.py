@@ -1,31 +1,40 @@
 """The daemon's loop, and the life of the process around it."""
 
+import errno
 import logging
+import sqlite3
+import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
+from consumer import requests
 from consumer.history import Entry
-from consumer.learner import MAX_BATCH, Learner
+from consumer.intake import MAX_BATCH
+from consumer.learner import Learner
 from consumer.metrics import Metrics
-from consumer.recipe import blank_tagger
+from consumer.recipe import Choice, blank_tagger, warm_up
 from consumer.retrain_process import SubprocessRetrainer
 from consumer.signals import stop_on_signal
-from consumer.sources import Source
-from consumer.store import open_for_writing
+from consumer.sources import MOST_BYTES, Source
+from consumer.store import Store, open_for_writing
 from consumer.web.access import Access
 from consumer.web.app import Service
 from consumer.web.server import serving, spare_queries_from_collection
 from policy.settings import Settings
+from slotstream.errors import SlotstreamError
 from slotstream.events import Row
+from slotstream.model import Model
 from slotstream.threads import daemon_threads, use_threads
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.2
 _BUSY_BATCH = 10
+_DISK_RETRY_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -33,11 +42,11 @@ class DaemonSettings:
     state: Path
     policy: Settings
     access: Access
-    tagger: str | None = None
-    encoder: str | None = None
+    model: Choice = field(default_factory=Choice)
     batch_wait: float = 0.5
     max_batch: int = MAX_BATCH
     stuck_after: float = 600.0
+    tombstones: bool = False
 
 
 def run(
@@ -54,68 +63,129 @@ def run(
     with ExitStack() as stack:
         stopping = stack.enter_context(stop_on_signal())
         store = stack.enter_context(open_for_writing(settings.state))
-        metrics = Metrics(settings.state)
-        service = Service(settings.state, metrics)
+        service = Service(settings.state, Metrics(settings.state))
         address = stack.enter_context(serving(service, settings.access))
         source = stack.enter_context(closing(open_source()))
-        source.resume(store.note(source.name))
-        retrainer = SubprocessRetrainer(settings.state)
-        stack.callback(retrainer.stop)
-
-        def decided(entry: Entry) -> None:
-            service.model = learner.model
-            announce(entry)
-
-        blank = blank_tagger(store, settings.tagger, settings.encoder, settings.policy.seed)
-        use_threads(daemon_threads())
-        learner = Learner(store, settings.policy, blank, retrainer, metrics, decided)
-        service.model = learner.model.warmed() if learner.model else None
-        health = _Health(source, settings.stuck_after)
-        service.problems = health.problems
-        metrics.watch("lag_events", "Events in the source not yet read.", lambda: source.lag)
-        metrics.watch("retraining", "1 while a retrain runs.", lambda: learner.retraining)
-        metrics.watch(
-            "healthy", "0 while the loop is stuck or the broker is lost.", lambda: not health.problems()
-        )
+        loop = _Loop(settings, store, source, service, announce)
         log.info("Learning from %s into %s", source.name, settings.state)
-        spare_queries_from_collection()
-        ready(address)
-
-        while not stopping.is_set():
-            health.round_began = time.monotonic()
-            last_round = may_finish()
-            if rows := _next_batch(source, settings, wait=0 if learner.has_work else _POLL_SECONDS):
-                receipt = learner.store(rows, {source.name: source.cursor()})
-                source.acknowledge()
-                learner.score_live(receipt)
-                for row, error in receipt.rejected:
-                    log.warning("Rejected %s: %s", row.where, error)
-            learner.note_pace(busy=len(rows) >= _BUSY_BATCH)
-            if learner.has_work:
-                learner.update()
-            learner.collect_retrain()
-            if last_round and not (rows or learner.has_work or learner.retraining) and source.is_caught_up():
-                break
+        loop.run(stopping, may_finish, lambda: ready(address))
     log.info("Stopped")
 
 
-def _next_batch(source: Source, settings: DaemonSettings, wait: float) -> list[Row]:
-    """Close at the batch size or after a short wait. Under a backlog, take more at once."""
-    size = settings.policy.batch
-    limit = max(size, min(source.lag, settings.max_batch))
-    rows = source.poll(limit, wait)
-    deadline = time.monotonic() + settings.batch_wait
-    while 0 < len(rows) < size and (left := deadline - time.monotonic()) > 0:
-        rows += source.poll(limit - len(rows), min(left, _POLL_SECONDS))
-    return rows
+class _Loop:
+    def __init__(
+        self,
+        settings: DaemonSettings,
+        store: Store,
+        source: Source,
+        service: Service,
+        announce: Callable[[Entry], None],
+    ) -> None:
+        self._settings, self._store, self._source = settings, store, source
+        self._service, self._announce = service, announce
+        self._retrainer = SubprocessRetrainer(settings.state)
+        self._blank = blank_tagger(store, settings.model, settings.policy.seed)
+        self._round_began, self._disk_error = time.monotonic(), ""
+        use_threads(daemon_threads())
+        warm_up(self._blank)
+        service.problems, watch = self._problems, service.metrics.watch
+        watch("lag_events", "Events in the source not yet read.", lambda: source.lag)
+        watch("retraining", "1 while a retrain runs.", lambda: self._retrainer.child is not None)
+        watch(
+            "healthy",
+            "0 while the loop is stuck, the disk full or the broker lost.",
+            lambda: not self._problems(),
+        )
+
+    def run(
+        self, stopping: threading.Event, may_finish: Callable[[], bool], ready: Callable[[], None]
+    ) -> None:
+        """When a write fails, the served model answers on, and all else begins again from the store."""
+        spare_queries_from_collection()
+        ready = cache(ready)  # Once.
+        while not stopping.is_set():
+            try:
+                learner = self._start()
+                ready()
+                while not stopping.is_set() and not self._round(learner, may_finish()):
+                    pass
+                learner.scrubber.scrub()
+                return
+            except (OSError, sqlite3.OperationalError) as error:
+                if not _is_out_of_room(error):
+                    raise
+                self._note_disk_error(error)
+            finally:
+                self._retrainer.stop()
+            stopping.wait(_DISK_RETRY_SECONDS)
+
+    def _start(self) -> Learner:
+        self._source.resume(self._store.note(self._source.name))
+        parts = self._blank, self._retrainer, self._service.metrics, self._decided
+        learner = Learner(self._store, self._settings.policy, *parts, tombstones=self._settings.tombstones)
+        self._service.model = learner.model.warmed() if learner.model else None
+        return learner
+
+    def _round(self, learner: Learner, may_finish: bool) -> bool:
+        """Whether to finish."""
+        source, self._round_began = self._source, time.monotonic()
+        requests.answer_all(self._store, learner)
+        if rows := self._next_batch(wait=0 if learner.has_work else _POLL_SECONDS):
+            receipt = learner.store(rows, {source.name: source.cursor()})
+            source.acknowledge()
+            learner.score_live(receipt)
+            for row, error in receipt.rejected:
+                log.warning("Rejected %s: %s", row.where, error)
+        learner.note_pace(busy=len(rows) >= _BUSY_BATCH)
+        if learner.has_work:
+            learner.update()
+        learner.collect_retrain()
+        learner.scrubber.scrub_if_rested()
+        if self._disk_error:
+            log.info("The disk has room again")
+            self._disk_error = ""
+        return may_finish and not (rows or learner.has_work or learner.retraining) and source.is_caught_up()
+
+    def _next_batch(self, wait: float) -> list[Row]:
+        """Close at the batch size or after a short wait. Under a backlog, take more, and wait for none."""
+        source, size = self._source, self._settings.policy.batch
+        was_behind, rows = source.lag > 0, source.poll(size, wait)
+        deadline = time.monotonic() + self._settings.batch_wait
+        while rows and sum(len(row.payload) for row in rows) < MOST_BYTES:
+            wanted = max(size, self._settings.max_batch) if source.lag else 0 if was_behind else size
+            left = deadline - time.monotonic()
+            if len(rows) >= wanted or (left <= 0 and not source.lag):
+                break
+            rows += (more := source.poll(wanted - len(rows), min(max(left, 0), _POLL_SECONDS)))
+            if left <= 0 and not more:
+                break
+        return rows
+
+    def _decided(self, entry: Entry, model: Model | None) -> None:
+        self._service.model = model
+        self._announce(entry)
+
+    def _note_disk_error(self, error: Exception) -> None:
+        if not self._disk_error:
+            log.error(
+                "Cannot write to %s: %s. Nothing is lost; waiting for room", self._settings.state, error
+            )
+        self._disk_error = f"the state folder cannot be written: {error}"
+        with suppress(SlotstreamError):
+            self._service.model = self._service.model or Model.served_by(self._settings.state, self._blank)
+
+    def _problems(self) -> list[str]:
+        busy = time.monotonic() - self._round_began
+        stuck = busy > self._settings.stuck_after and not self._disk_error
+        problems = {
+            f"the loop has been on one batch for {busy:.0f} seconds": stuck,
+            "the broker is not answering": not self._source.connected,
+            self._disk_error: self._disk_error,
+        }
+        return [problem for problem, applies in problems.items() if applies]
 
 
-class _Health:
-    def __init__(self, source: Source, stuck_after: float) -> None:
-        self._source, self._stuck_after = source, stuck_after
-        self.round_began = time.monotonic()
-
-    def problems(self) -> list[str]:
-        busy = time.monotonic() - self.round_began
-        stuck = [f"the loop has been on one batch for {busy:.0f} seconds"] if busy > self._stuck_after else []
-        return stuck if self._source.connected else [*stuck, "the broker is not answering"]
+def _is_out_of_room(error: Exception) -> bool:
+    if isinstance(error, sqlite3.Error):
+        return error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

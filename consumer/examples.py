@@ -2,16 +2,22 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
-from consumer.store import Store
+from pydantic_core import from_json
+
+from consumer.store import LISTED, Store
 from slotstream.utterance import Span, Utterance, text_key
 
-_LISTED = "(SELECT value FROM json_each(?))"
+IS_LEARNED = "EXISTS (SELECT 1 FROM examples WHERE text_key = {0} AND NOT held_out) OR {0} IN learned_texts"
+"""SQL for whether a text was ever given to training."""
+Fields = tuple[str, str | None, str | None]
+_span = partial(tuple.__new__, Span)  # `Span._make`, without a call into Python.
 
 
 def to_utterance(text: str, spans: str | None, intent: str | None) -> Utterance:
-    return Utterance(text, None if spans is None else tuple(map(Span._make, json.loads(spans))), intent)
+    return Utterance(text, None if spans is None else tuple(map(_span, from_json(spans))), intent)
 
 
 class Examples:
@@ -34,17 +40,24 @@ class Examples:
         """The highest id that the recency limit leaves out."""
         return 0 if self._recent is None else self.newest - self._recent
 
-    def for_training(self) -> list[Utterance]:
-        return [utterance for _, utterance in self._select("NOT held_out AND id > ?", self.too_old)]
+    def for_training(self) -> Iterable[Fields]:
+        query = "SELECT text, spans, intent FROM examples WHERE NOT held_out AND id > ? ORDER BY id"
+        return self._store.execute(query, [self.too_old])
 
     def changed(self, after: int, up_to: int) -> dict[int, Utterance]:
         """What there is to learn between two positions."""
         changed = "SELECT example FROM changes WHERE position > ? AND position <= ?"
         return dict(self._for_updates(f"id IN ({changed})", after, up_to))
 
+    def corrections(self, after: int, up_to: int, most: int = -1) -> list[int]:
+        """The newest between two positions, oldest first."""
+        query = "SELECT example FROM changes WHERE kind = 'corrected' AND position > ? AND position <= ?"
+        rows = self._store.execute(f"{query} ORDER BY position DESC LIMIT ?", (after, up_to, most))
+        return [example for (example,) in rows][::-1]
+
     def for_rehearsal(self, ids: Iterable[int]) -> dict[int, Utterance]:
         """Leaves out whatever has since been corrected, deleted, suspected or outdated."""
-        return dict(self._for_updates(f"id IN {_LISTED}", json.dumps(list(ids))))
+        return dict(self._for_updates(f"id IN {LISTED}", json.dumps(list(ids))))
 
     def sample(self, up_to: int, size: int) -> tuple[list[tuple[int, Utterance]], int]:
         """A uniform sample of what was learned up to a position, and how many it stands for.
@@ -56,18 +69,24 @@ class Examples:
         total = self._store.value(f"SELECT count(*) FROM examples WHERE {learned}", self.too_old, up_to)
         return list(self._for_updates(f"id IN ({picked})", self.too_old, up_to, size)), total
 
-    def with_texts(self, keys: list[int]) -> dict[int, Utterance]:
+    def with_ids(self, ids: list[int]) -> dict[int, Utterance]:
+        return dict(self._select(f"id IN {LISTED}", json.dumps(ids)))
+
+    def with_texts(self, keys: list[int]) -> list[int]:
         """The newest example with known slots for each text, so that a common text is scored once."""
-        scorable = f"text_key IN {_LISTED} AND spans NOT NULL AND NOT suspect"
+        scorable = f"text_key IN {LISTED} AND spans NOT NULL AND NOT suspect"
         newest = f"SELECT max(id) FROM examples WHERE {scorable} GROUP BY text_key"
-        return dict(self._select(f"id IN ({newest})", json.dumps(keys)))
+        return sorted(example for (example,) in self._store.execute(newest, [json.dumps(keys)]))
 
     def count_learned(self, texts: Iterable[str]) -> int:
-        query = "SELECT count(*) FROM json_each(?) WHERE value IN learned_texts"
+        query = f"SELECT count(*) FROM json_each(?) WHERE {IS_LEARNED.format('value')}"
         return int(self._store.value(query, json.dumps([text_key(text) for text in texts])))
 
     def offsets(self, ids: Iterable[int]) -> list[dict[str, Any]]:
-        return self._offset_ranges(f"id IN {_LISTED}", json.dumps(list(ids)))
+        return self._offset_ranges(f"id IN {LISTED}", json.dumps(list(ids)))
+
+    def offsets_after(self, position: int) -> list[dict[str, Any]]:
+        return self._offset_ranges("id IN (SELECT example FROM changes WHERE position > ?)", position)
 
     def suspect_offsets(self) -> list[dict[str, Any]]:
         return self._offset_ranges("suspect")
@@ -93,5 +112,5 @@ class Examples:
 
     def _select(self, condition: str, *parameters: object) -> Iterator[tuple[int, Utterance]]:
         query = f"SELECT id, text, spans, intent FROM examples WHERE {condition} ORDER BY id"
-        for identifier, *fields in self._store.execute(query, parameters):
-            yield identifier, to_utterance(*fields)
+        for identifier, text, spans, intent in self._store.execute(query, parameters):
+            yield identifier, to_utterance(text, spans, intent)

@@ -9,6 +9,8 @@ from typing import Any, Self
 from consumer.store import Store
 from policy.decision import EXPLANATIONS, Decision, Kind, Reason
 
+MOST_KEPT = 100_000
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -60,14 +62,15 @@ class Entry:
 
     @property
     def is_refusal(self) -> bool:
-        return not self.published and self.kind != Kind.DISCARD
+        return not self.published and self.kind in (Kind.INCREMENTAL, Kind.RETRAIN)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"explanation": self.explanation}
 
 
 def append(store: Store, entry: Entry) -> None:
-    store.execute("INSERT INTO decisions (entry) VALUES (?)", [json.dumps(asdict(entry))])
+    newest = store.execute("INSERT INTO decisions (entry) VALUES (?)", [json.dumps(asdict(entry))]).lastrowid
+    store.execute("DELETE FROM decisions WHERE id <= ? - ?", (newest, MOST_KEPT))
     store.set_note("decisions", Counter(totals(store)) + Counter([entry.kind]))
     store.set_note("savings", _savings_after(entry, store.note("savings") or {"retrain": 0, "saved": 0}))
 

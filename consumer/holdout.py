@@ -14,6 +14,7 @@ class HoldOut:
         self._store, self._settings = store, settings
         self._examples = Examples(store, settings.recent)
         self._reservoir = new_reservoir(settings)
+        self._known: dict[int, Utterance] = {}
         saved = store.note("reservoir")
         self._held: set[int] = set(saved["items"] if saved and saved["held_out"] else ())
         if saved and saved["held_out"] == settings.holds_out:
@@ -24,7 +25,11 @@ class HoldOut:
             self.save()
 
     def examples(self) -> dict[int, Utterance]:
-        return self._examples.with_texts(self._reservoir.items)
+        """By id. Only those that joined since the last call are read, since an example never changes."""
+        ids, known = self._examples.with_texts(self._reservoir.items), self._known
+        known |= self._examples.with_ids([example for example in ids if example not in known])
+        self._known = {example: known[example] for example in ids}
+        return self._known.copy()
 
     def holds(self, key: int) -> bool:
         return key in self._held
@@ -35,19 +40,20 @@ class HoldOut:
         if admitted and self._settings.holds_out:
             self._held.add(key)
         if evicted is not None:
-            self.release(evicted)
+            self._let_go(evicted)
 
     def release(self, key: int) -> None:
         """Take a text out of the reservoir, and give any examples that were held with it to training."""
-        self._reservoir.remove(key.__eq__)
-        if key not in self._held:
-            return
-        self._held.remove(key)
-        execute = self._store.execute
-        held = "FROM examples WHERE text_key = ?"
-        execute(f"INSERT INTO changes (example, kind) SELECT id, 'released' {held}", [key])
-        execute(f"INSERT OR IGNORE INTO learned_texts SELECT text_key {held}", [key])
-        execute("UPDATE examples SET held_out = 0 WHERE text_key = ?", [key])
+        if key in self._reservoir.items:
+            self._reservoir.items.remove(key)
+        self._let_go(key)
+
+    def _let_go(self, key: int) -> None:
+        if key in self._held:
+            self._held.remove(key)
+            held = "SELECT id, 'released' FROM examples WHERE text_key = ?"
+            self._store.execute(f"INSERT INTO changes (example, kind) {held}", [key])
+            self._store.execute("UPDATE examples SET held_out = 0 WHERE text_key = ?", [key])
 
     def save(self) -> None:
         """Drop what the recency limit has outdated, and write the rest in the caller's transaction."""

@@ -3,21 +3,33 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from consumer.examples import to_utterance
+from pydantic_core import to_json
+
+from consumer import rejections, versions
+from consumer.examples import IS_LEARNED, to_utterance
 from consumer.holdout import HoldOut
+from consumer.rejections import Rejection
+from consumer.selection import Selection
 from consumer.store import Store
+from consumer.versions import DELETION, Versions
 from policy.holdout import too_scarce_to_hold
 from slotstream.errors import BadEvent
-from slotstream.events import Event, Row
-from slotstream.utterance import Utterance, digest, text_key
+from slotstream.events import Event, Row, decode_row, key_in
+from slotstream.utterance import Utterance, text_key
 
 MAX_LABELS = 2000
-_DELETION = Utterance("")
+MAX_BATCH = 1000
+_FIND = "SELECT id, key, text_key, held_out, replaying, text, spans, intent FROM examples WHERE "
+_INSERT = (
+    "INSERT INTO examples (key, text_key, text, spans, intent, held_out, source, offset, stored_at, "
+    "message_key) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+)
 
 
 class Outcome(StrEnum):
@@ -33,14 +45,19 @@ class Outcome(StrEnum):
 
 @dataclass
 class Receipt:
+    """`rejected` and `unseen` hold no more than one batch of the daemon's, however many rows there were."""
+
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     rejected: list[tuple[Row, BadEvent]] = field(default_factory=list)
     unseen: list[Utterance] = field(default_factory=list)
     """Examples with known slots whose texts no model has learned."""
+    erased: list[str] = field(default_factory=list)
+    """The texts that were deleted, or replaced by others."""
 
 
 class _Stored(NamedTuple):
     id: int
+    key: str
     text_key: int
     held_out: bool
     replaying: bool
@@ -48,128 +65,233 @@ class _Stored(NamedTuple):
 
 
 class Intake:
-    def __init__(self, store: Store, holdout: HoldOut) -> None:
-        self._store, self._holdout = store, holdout
+    """With `tombstones`, a Kafka tombstone deletes what came with its key."""
+
+    def __init__(self, store: Store, holdout: HoldOut, *, tombstones: bool = False) -> None:
+        self._store, self._holdout, self._tombstones = store, holdout, tombstones
+        self._versions = Versions(store)
         census = store.note("census") or {"examples": 0, "labels": {}}
         self._size: int = census["examples"]
         self._labels = Counter[str](census["labels"])
+        self._receipt = Receipt()
+        self._unlogged: list[tuple[int | None, Outcome]] = []
+        if tombstones:  # Other streams need not pay for these.
+            for table in ("examples", "rejections"):
+                store.execute(f"CREATE INDEX IF NOT EXISTS {table}_by_message ON {table} (message_key)")
 
     def accept(self, rows: Iterable[Row], cursors: Mapping[str, object]) -> Receipt:
         """Commit the rows together with how far their source has been read. A crash keeps both or neither."""
-        receipt = Receipt()
-        with self._store.transaction():
+        with self._changing() as receipt:
             for row in rows:
                 try:
-                    receipt.outcomes[self._apply(row, receipt)] += 1
+                    receipt.outcomes[self._apply(row)] += 1
                 except BadEvent as error:
-                    self._reject(row, error)
-                    receipt.outcomes[Outcome.REJECTED] += 1
-                    receipt.rejected.append((row, error))
-            self._holdout.save()
-            self._store.set_note("census", {"examples": self._size, "labels": self._labels})
+                    receipt.outcomes[self._reject(row, error)] += 1
+            if receipt.rejected:
+                rejections.prune(self._store)
             for name, cursor in cursors.items():
                 self._store.set_note(name, cursor)
         return receipt
 
-    def _apply(self, row: Row, receipt: Receipt) -> Outcome:
+    def forget(self, selection: Selection, notes: Mapping[str, object]) -> Receipt:
+        """Remove the selected examples and rejections, and commit the notes with that."""
+        with self._changing() as receipt:
+            receipt.outcomes[Outcome.DELETED] = self._erase_examples(*selection.examples())
+            receipt.outcomes[Outcome.REJECTED] = self._erase_rejections(*selection.rejections())
+            for name, note in notes.items():
+                self._store.set_note(name, note)
+        return receipt
+
+    def retry_rejections(self) -> Receipt:
+        """One that fails again stays as it is. None undoes what has been sent for its example since."""
+        query = "SELECT id, key, stored_at, source, offset, payload, message_key FROM rejections ORDER BY id"
+        with self._changing() as receipt:
+            began, mended = time.time(), []
+            for rejection, key, stored_at, *place in self._store.execute(query).fetchall():
+                outcome = Outcome.REJECTED
+                if (
+                    stored_at
+                    < (self._store.value("SELECT stored_at FROM examples WHERE key = ?", key) or 0)
+                    < began
+                ):
+                    outcome = Outcome.SUPERSEDED
+                else:
+                    with suppress(BadEvent):
+                        outcome = self._apply(decode_row(*place))
+                receipt.outcomes[outcome] += 1
+                mended += [rejection] * (outcome is not Outcome.REJECTED)
+            rejections.remove(self._store, mended)
+        return receipt
+
+    @contextmanager
+    def _changing(self) -> Iterator[Receipt]:
+        receipt = self._receipt = Receipt()
+        with self._store.transaction():
+            yield receipt
+            self._write_log()
+            self._holdout.save()
+            self._store.set_note("census", {"examples": self._size, "labels": self._labels})
+        self._receipt = Receipt()
+
+    def _apply(self, row: Row) -> Outcome:
         event = row.content
         if isinstance(event, BadEvent):
             raise event
         if event is None:
-            return Outcome.SKIPPED
-        old = self._find(event.key)
+            return self._bury(row.message_key)
+        key, utterance = event.key, event.utterance
+        old = self._find("key = ?", key)
         if event.deleted:
-            return self._delete(event.key, old)
-        utterance = _merged(old.utterance, event.utterance) if old else event.utterance
-        self._check_room_for(utterance.labels)
-        is_new_version = self._remember(event.key, event.utterance)
-        if old and utterance == old.utterance:
+            return self._delete(key, old)
+        if old:
+            return self._revise(row, event, old)
+        if (
+            self._versions.exist
+            and not event.restore
+            and versions.of_example(key, utterance) in self._versions
+        ):
+            return Outcome.SUPERSEDED
+        return self._add(row, key, utterance, self._labels_within_limit(utterance), may_hold=event.holdout)
+
+    def _revise(self, row: Row, event: Event, old: _Stored) -> Outcome:
+        utterance = _merged(old.utterance, event.utterance)
+        if event.utterance == old.utterance:
+            is_new = False
+        else:
+            labels = self._labels_within_limit(utterance)
+            is_new = self._versions.add(versions.of_example(old.key, event.utterance))
+        if utterance == old.utterance:
             if not event.holdout:
                 self._holdout.release(old.text_key)
             self._set_replaying(old, False)
             return Outcome.DUPLICATE
-        if not is_new_version and not event.restore:
+        if not is_new and not event.restore:
             self._set_replaying(old, True)
             return Outcome.SUPERSEDED
-        if old:
-            self._remember(event.key, utterance)
-            self._remove(old)
-        return self._add(row, event._replace(utterance=utterance), receipt, corrects=old is not None)
+        self._remove(old)
+        if utterance.text != old.utterance.text:
+            self._note_erased(old.utterance.text)
+        return self._add(row, old.key, utterance, labels, may_hold=False, outcome=Outcome.CORRECTED)
 
-    def _add(self, row: Row, event: Event, receipt: Receipt, *, corrects: bool) -> Outcome:
-        text, spans, intent = utterance = event.utterance
-        key, labels = text_key(text), utterance.labels
-        unseen = spans is not None and not self._store.value("SELECT ? IN learned_texts", key)
-        if corrects or not event.holdout or too_scarce_to_hold(self._size, (self._labels[n] for n in labels)):
-            self._holdout.release(key)
-        elif unseen and not self._holdout.holds(key):
-            self._holdout.offer(key)
-        held = self._holdout.holds(key)
-        spans_json = None if spans is None else json.dumps(spans)
+    def _add(
+        self,
+        row: Row,
+        key: str,
+        utterance: Utterance,
+        labels: list[str],
+        *,
+        may_hold: bool,
+        outcome: Outcome = Outcome.ADDED,
+    ) -> Outcome:
+        text, spans, intent = utterance
+        holdout, counts, plain = self._holdout, self._labels, text_key(text)
+        unseen = spans is not None and not self._store.value(f"SELECT {IS_LEARNED.format('?1')}", plain)
+        if not may_hold or too_scarce_to_hold(self._size, map(counts.__getitem__, labels)):
+            holdout.release(plain)
+        elif unseen and not holdout.holds(plain):
+            holdout.offer(plain)
+        held = holdout.holds(plain)
+        spans_json = None if spans is None else to_json(spans).decode()
+        place = row.source, row.offset, time.time(), row.message_key
         example = self._store.execute(
-            "INSERT INTO examples (key, text_key, text, spans, intent, held_out, source, offset, stored_at) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (event.key, key, text, spans_json, intent, held, row.source, row.offset, time.time()),
+            _INSERT, (key, plain, text, spans_json, intent, int(held), *place)
         ).lastrowid
         self._size += 1
-        self._labels.update(labels)
-        if unseen:
-            receipt.unseen.append(utterance)
+        for label in labels:
+            counts[label] += 1
+        if unseen and len(self._receipt.unseen) < MAX_BATCH:
+            self._receipt.unseen.append(utterance)
         if held:
             return Outcome.HELD_OUT
-        outcome = Outcome.CORRECTED if corrects else Outcome.ADDED
-        self._store.execute("INSERT OR IGNORE INTO learned_texts VALUES (?)", [key])
         self._log(example, outcome)
         return outcome
 
     def _delete(self, key: str, old: _Stored | None) -> Outcome:
         """All deletions of one example look alike, so only its neighbours show that one is replayed."""
-        is_first = self._remember(key, _DELETION)
-        if old is None:
-            return Outcome.SKIPPED
-        if old.replaying and not is_first:
+        is_first = self._versions.add(versions.of_example(key, DELETION))
+        if old and old.replaying and not is_first:
             return Outcome.SUPERSEDED
-        self._remove(old)
-        if not old.held_out:
-            self._log(old.id, Outcome.DELETED)
-        return Outcome.DELETED
+        return self._erase("key = ?", key)
+
+    def _bury(self, message_key: bytes | None) -> Outcome:
+        return self._erase("message_key = ?", message_key) if self._tombstones else Outcome.SKIPPED
+
+    def _erase(self, condition: str, value: object) -> Outcome:
+        count = self._erase_examples(condition, value) + self._erase_rejections(condition, value)
+        return Outcome.DELETED if count else Outcome.SKIPPED
+
+    def _erase_examples(self, condition: str, *parameters: object) -> int:
+        ids = self._store.execute(f"SELECT id FROM examples WHERE {condition}", parameters).fetchall()
+        for old in filter(None, (self._find("id = ?", example) for (example,) in ids)):
+            self._remove(old)
+            self._note_erased(old.utterance.text)
+            if not old.held_out:
+                self._log(old.id, Outcome.DELETED)
+        return len(ids)
+
+    def _erase_rejections(self, condition: str, *parameters: object) -> int:
+        erased = self._store.execute(
+            f"DELETE FROM rejections WHERE {condition} RETURNING payload", parameters
+        )
+        payloads = erased.fetchall()
+        for (payload,) in payloads:
+            self._versions.add(versions.of_payload(payload))
+            self._store.set_note("scrub_due", True)
+        return len(payloads)
+
+    def _note_erased(self, text: str) -> None:
+        if not self._receipt.erased:
+            self._store.set_note("scrub_due", True)
+        self._receipt.erased.append(text)
 
     def _remove(self, old: _Stored) -> None:
+        self._versions.add(versions.of_example(old.key, old.utterance))
         self._store.execute("DELETE FROM examples WHERE id = ?", [old.id])
+        if not old.held_out:
+            self._store.execute("INSERT OR IGNORE INTO learned_texts VALUES (?)", [old.text_key])
         self._size -= 1
-        self._labels -= Counter(old.utterance.labels)
+        for label in old.utterance.labels:
+            self._labels[label] -= 1
+            if not self._labels[label]:
+                del self._labels[label]
         if not self._store.value(
             "SELECT 1 FROM examples WHERE text_key = ? AND spans NOT NULL", old.text_key
         ):
             self._holdout.release(old.text_key)
 
-    def _set_replaying(self, old: _Stored | None, replaying: bool) -> None:
-        if old and old.replaying != replaying:
+    def _set_replaying(self, old: _Stored, replaying: bool) -> None:
+        if old.replaying != replaying:
             self._store.execute("UPDATE examples SET replaying = ? WHERE id = ?", (replaying, old.id))
 
-    def _find(self, key: str) -> _Stored | None:
-        query = "SELECT id, text_key, held_out, replaying, text, spans, intent FROM examples WHERE key = ?"
-        row = self._store.execute(query, [key]).fetchone()
-        return _Stored(row[0], row[1], row[2], row[3], to_utterance(*row[4:])) if row else None
+    def _find(self, condition: str, value: object) -> _Stored | None:
+        row = self._store.execute(_FIND + condition, (value,)).fetchone()
+        return _Stored._make([*row[:5], to_utterance(*row[5:])]) if row else None
 
-    def _remember(self, key: str, utterance: Utterance) -> bool:
-        """Whether this version of the example is new."""
-        version = digest(json.dumps([key, *utterance]))
-        return self._store.execute("INSERT OR IGNORE INTO versions VALUES (?)", [version]).rowcount == 1
-
-    def _check_room_for(self, labels: list[str]) -> None:
-        if len(self._labels) + sum(label not in self._labels for label in labels) > MAX_LABELS:
+    def _labels_within_limit(self, utterance: Utterance) -> list[str]:
+        labels = utterance.labels
+        if len(self._labels) + len(labels) > MAX_LABELS < len(self._labels.keys() | labels):
             raise BadEvent("too_many_labels", f"the limit is {MAX_LABELS} distinct slots and intents")
+        return labels
 
     def _log(self, example: int | None, kind: Outcome) -> None:
-        self._store.execute("INSERT INTO changes (example, kind) VALUES (?, ?)", (example, kind))
+        self._unlogged.append((example, kind))
+        if len(self._unlogged) >= MAX_BATCH:
+            self._write_log()
 
-    def _reject(self, row: Row, error: BadEvent) -> None:
-        self._store.execute(
-            "INSERT OR IGNORE INTO rejections (source, offset, code, reason, payload, stored_at) "
-            "VALUES (?, ?, ?, ?, ?, ?)",
-            (row.source, row.offset, error.code, str(error), row.payload, time.time()),
-        )
+    def _write_log(self) -> None:
+        """In one statement, which costs far less than one for each."""
+        changes = "SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?)"
+        self._store.execute(f"INSERT INTO changes (example, kind) {changes}", [json.dumps(self._unlogged)])
+        self._unlogged.clear()
+
+    def _reject(self, row: Row, error: BadEvent) -> Outcome:
+        if self._versions.exist and versions.of_payload(row.payload) in self._versions:
+            return Outcome.SUPERSEDED
+        rejection = Rejection(row.source, row.offset, error.code, str(error), row.payload, time.time())
+        rejections.add(self._store, rejection, key_in(row.payload), row.message_key)
+        if len(self._receipt.rejected) < MAX_BATCH:
+            self._receipt.rejected.append((row._replace(payload=b""), error))
+        return Outcome.REJECTED
 
 
 def _merged(old: Utterance, new: Utterance) -> Utterance:

@@ -102,6 +102,8 @@ class _FolderCollector(Collector):
         for name, value, help_text in (
             ("served_version", status["version"], "Version of the checkpoint being served."),
             ("served_since_timestamp_seconds", published, "When that version was published."),
+            ("held", status["held"], "1 while a rollback holds that version."),
+            ("lost_events", status["lost_events"], "Events that retention took before they were read."),
             ("examples", status["examples"], "Stored examples, held-out ones included."),
             ("held_out_examples", status["held_out"], "Examples kept out of training."),
             ("reservoir_f1", status["reservoir_f1"], "The served model's F1 on the reservoir, 0 to 100."),

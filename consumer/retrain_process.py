@@ -50,6 +50,10 @@ class SubprocessRetrainer:
         files.job.write_bytes(_JOB.dump_json(job))
         files.heartbeat.touch()
         self._started = time.monotonic()
+        # Our settings hold secrets, and the job says all that the child needs.
+        environment = {
+            name: value for name, value in os.environ.items() if not name.startswith("SLOTSTREAM_")
+        }
         with files.log.open("wb") as log:
             self.child = subprocess.Popen(
                 # -P keeps the working folder, and any consumer.py in it, off the import path.
@@ -57,7 +61,7 @@ class SubprocessRetrainer:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                env=os.environ | {"OMP_NUM_THREADS": str(max(1, usable_cores() - daemon_threads()))},
+                env=environment | {"OMP_NUM_THREADS": str(max(1, usable_cores() - daemon_threads()))},
                 process_group=0,  # Ctrl-C goes to the daemon alone, which then stops the child.
             )
 
@@ -79,6 +83,8 @@ class SubprocessRetrainer:
             )
         except (SlotstreamError, OSError, ValueError) as error:
             return Failed(str(error), seconds)
+        finally:
+            self._files.model.unlink(missing_ok=True)
 
     def stop(self) -> None:
         if self.child is not None:
@@ -95,7 +101,12 @@ def run_child(state: Path) -> None:
     job = _JOB.validate_json(files.job.read_bytes())
     tagger = taggers.create(job.recipe, job.state, job.seed)
     use_threads(usable_cores())
-    retrained = retraining.run(job, tagger, lambda _: files.heartbeat.touch())
+    with files.heartbeat.open("r+b", buffering=0) as heartbeat:
+
+        def beat(done: float) -> None:
+            os.pwrite(heartbeat.fileno(), b"%.6f" % done, 0)
+
+        retrained = retraining.run(job, tagger, beat)
     checkpoints.write(files.model, retrained.checkpoint)
     files.examples.write_text(str(retrained.examples))
 

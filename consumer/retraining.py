@@ -1,5 +1,6 @@
 """A full retrain: the job itself, and the ways to run it."""
 
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from consumer.examples import Examples
+from consumer.spill import Spill
 from consumer.store import open_for_reading
 from slotstream.checkpoints import Checkpoint
 from slotstream.taggers import Progress, Recipe, Tagger
@@ -38,14 +40,18 @@ class Retrainer(Protocol):
     def collect(self) -> Retrained | Failed | None:
         """The outcome, once; None while the job runs."""
 
+    def stop(self) -> None:
+        """Abandon the job, if there is one."""
+
 
 def run(job: Job, tagger: Tagger, progress: Progress | None) -> Retrained:
     """Train from scratch on the store, not the topic, so that retention does not matter."""
     started = time.perf_counter()
-    with open_for_reading(job.state) as store, store.transaction():
-        examples = Examples(store, job.recent)
-        position, utterances = examples.position, examples.for_training()
-    tagger.train(utterances, progress)
+    with tempfile.TemporaryFile(dir=job.state) as file:  # The usual temporary folder may be in memory.
+        with open_for_reading(job.state) as store, store.transaction():
+            examples = Examples(store, job.recent)
+            position, utterances = examples.position, Spill(examples.for_training(), file)
+        tagger.train(utterances, progress)
     return Retrained(Checkpoint(tagger.snapshot(), position), len(utterances), time.perf_counter() - started)
 
 
@@ -62,3 +68,6 @@ class InlineRetrainer:
     def collect(self) -> Retrained | None:
         outcome, self._outcome = self._outcome, None
         return outcome
+
+    def stop(self) -> None:
+        self._outcome = None

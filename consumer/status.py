@@ -6,11 +6,13 @@ from typing import Any
 from consumer import history
 from consumer.examples import Examples
 from consumer.store import open_for_reading
+from slotstream.checkpoints import Checkpoints
 
 _REFUSALS_SHOWN = 10
 _NOTHING_SERVED: dict[str, Any] = {
-    **dict.fromkeys(["version", "anchor", "tagger", "encoder", "published_at"]),
+    **dict.fromkeys(["version", "anchor", "tagger", "encoder", "encoder_layers", "published_at"]),
     **dict.fromkeys(["reservoir_f1", "reservoir_f1_interval"]),
+    "held": False,
     "slots": {},
 }
 
@@ -22,11 +24,17 @@ def read_status(state: Path) -> dict[str, Any]:
         refused = [offsets for entry in recent if entry.is_refusal for offsets in entry.offsets]
         rejections = dict(store.execute("SELECT code, count(*) FROM rejections GROUP BY code"))
         latest = store.execute("SELECT source, offset, code, reason FROM rejections ORDER BY id DESC LIMIT 5")
+        served = _NOTHING_SERVED | (store.note("served") or {})
+        position, _ = served.pop("position", 0), served.pop("abandoned", None)
+        lost = "SELECT total(json_extract(value, '$.lost')) FROM notes WHERE name LIKE 'kafka:%'"
         return {
-            **(store.note("served") or _NOTHING_SERVED),
+            **served,
+            "kept_versions": Checkpoints(state).versions(),
+            "waiting_offsets": Examples(store).offsets_after(position) if served["held"] else [],
+            "lost_events": round(store.value(lost)),
             "examples": (store.note("census") or {}).get("examples", 0),
             "held_out": store.value("SELECT count(*) FROM examples WHERE held_out"),
-            "rejected": sum(rejections.values()),
+            "rejected": sum(rejections.values()) + (store.note("pruned_rejections") or 0),
             "rejected_by_code": rejections,
             "latest_rejections": [
                 dict(zip(("source", "offset", "code", "reason"), row, strict=True)) for row in latest

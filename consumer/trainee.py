@@ -1,12 +1,17 @@
 """A model that is being brought up to date, one pass at a time."""
 
+import math
+
 import numpy as np
 
+from consumer.corrections import Corrections
 from consumer.examples import Examples
 from policy.rehearsal import SAMPLE_SIZE, Rehearsal
 from policy.settings import Settings
 from slotstream.taggers import Tagger
 from slotstream.utterance import Utterance
+
+_DRILL_ROUNDS, _DRILLED_A_ROUND = 25, 64
 
 
 class Trainee:
@@ -18,6 +23,8 @@ class Trainee:
         self._rehearsal = Rehearsal(settings, np.random.default_rng([settings.seed, position]))
         sample, total = examples.sample(position, SAMPLE_SIZE)
         self._rehearsal.resume(((example, utterance.labels) for example, utterance in sample), total)
+        self._corrections = Corrections(examples, position)
+        self.needs_drill = False
 
     @property
     def is_behind(self) -> bool:
@@ -31,15 +38,37 @@ class Trainee:
         """One pass over the next changes and a rehearsal sample. Returns the ids that were new."""
         up_to = min(self.position + limit, self._examples.position)
         fresh = self._examples.changed(self.position, up_to)
+        self._corrections.take(self.position, up_to)
         self.position = up_to
         if fresh:
             labels = {example: utterance.labels for example, utterance in fresh.items()}
-            old = self._fetch(self._rehearsal.draw_beside(labels, shifting=shifting))
+            old = self._fetch(
+                self._rehearsal.draw_beside(labels, shifting=shifting) + self._corrections.stubborn
+            )
             self.tagger.learn([*fresh.values(), *old])
         return list(fresh)
 
     def rehearse(self) -> None:
         self.tagger.learn(self._fetch(self._rehearsal.draw_owed()))
+
+    def check_corrections(self, published: Tagger) -> None:
+        self.needs_drill = bool(self._corrections.unlearned(published))
+
+    def drill(self) -> list[int]:
+        """Repeat the corrections that the model gets wrong, among old examples, until it gets them right."""
+        drilled = wrong = self._corrections.unlearned(self.tagger)
+        for _ in range(_DRILL_ROUNDS):
+            if wrong:
+                repeats = [*wrong.values()] * math.ceil(_DRILLED_A_ROUND / len(wrong))
+                self.tagger.learn(repeats + self._fetch(self._rehearsal.draw_old(3 * len(repeats))))
+                wrong = self._corrections.unlearned(self.tagger)
+        self._corrections.give_up(list(wrong))  # Such as a span that ends inside a word.
+        self.needs_drill = False
+        return list(drilled)
+
+    def rewind(self, served: Tagger, giving_up: list[int]) -> None:
+        self.tagger = served
+        self._corrections.give_up(giving_up)
 
     def _fetch(self, drawn: list[int]) -> list[Utterance]:
         found = self._examples.for_rehearsal(drawn)

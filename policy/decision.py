@@ -11,6 +11,9 @@ class Kind(StrEnum):
     RETRAIN = "retrain"  # After an update: a full retrain starts.
     SWAP = "swap"  # After a retrain: its model is served.
     DISCARD = "discard"  # After a retrain: the old model serves on.
+    ROLLBACK = "rollback"  # An earlier checkpoint is served.
+    RESUME = "resume"
+    FORGET = "forget"
 
 
 class Reason(StrEnum):
@@ -21,6 +24,9 @@ class Reason(StrEnum):
     BACKING_OFF = "backing_off"
     NOT_SCHEDULED = "not_scheduled"
     NOT_FINITE = "not_finite"
+    CORRECTION = "correction"
+    ASKED = "asked"
+    DAMAGED = "damaged"
     F1_DROP = "f1_drop"
     LIVE_F1_DROP = "live_f1_drop"
     GROWTH = "growth"
@@ -42,11 +48,14 @@ EXPLANATIONS: dict[tuple[Kind, Reason], str] = {
     (Kind.INCREMENTAL, R.BACKING_OFF): "it is too soon after the last retrain",
     (Kind.INCREMENTAL, R.NOT_SCHEDULED): "this policy has no retrain due",
     (Kind.INCREMENTAL, R.NOT_FINITE): "the update broke the weights and was undone",
+    (Kind.INCREMENTAL, R.CORRECTION): "a correction was repeated until it was learned",
+    (Kind.INCREMENTAL, R.WORSE): "learning a correction would cost too much F1",
+    (Kind.RETRAIN, R.ASKED): "`retrain` asked for one",
     (Kind.RETRAIN, R.F1_DROP): "F1 fell by more than ε",
     (Kind.RETRAIN, R.LIVE_F1_DROP): "live F1 has stayed down",
     (Kind.RETRAIN, R.GROWTH): "the data has grown a lot",
     (Kind.RETRAIN, R.SCHEDULE): "this policy has a retrain due",
-    (Kind.RETRAIN, R.REQUESTED): "the tagger, encoder or recency limit changed",
+    (Kind.RETRAIN, R.REQUESTED): "examples were forgotten, or the tagger, encoder or recency limit changed",
     (Kind.SWAP, R.BETTER): "the retrained model is clearly better",
     (Kind.SWAP, R.AS_GOOD): "the retrained model is about as good",
     (Kind.SWAP, R.NO_EVIDENCE): "too little is held out to compare by",
@@ -55,6 +64,10 @@ EXPLANATIONS: dict[tuple[Kind, Reason], str] = {
     (Kind.DISCARD, R.NO_BETTER): "the retrained model is no better, and the newest labels are in doubt",
     (Kind.DISCARD, R.WORSE): "the retrained model is worse",
     (Kind.DISCARD, R.FAILED): "the retrain failed",
+    (Kind.ROLLBACK, R.REQUESTED): "this version is held until `resume`",
+    (Kind.ROLLBACK, R.DAMAGED): "fell back from the served checkpoint",
+    (Kind.RESUME, R.REQUESTED): "learning goes on from the held version",
+    (Kind.FORGET, R.REQUESTED): "`forget` removed examples or rejections",
 }
 """Every pair that can occur."""
 

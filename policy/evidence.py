@@ -55,12 +55,15 @@ def _f1(totals: Tally) -> NDArray[np.float64]:
 
 
 def _resampled(tally: Tally) -> NDArray[np.float64]:
-    return _f1(_times_drawn(len(tally)) @ tally)
+    # By columns: NumPy's integer product is slow, and its float one wakes threads that then spin.
+    return _f1(
+        np.einsum("ru,cu->rc", _times_drawn(len(tally)), tally.T.astype(np.float32, order="C")).astype(int)
+    )
 
 
 @lru_cache(maxsize=8)
-def _times_drawn(size: int) -> Tally:
+def _times_drawn(size: int) -> NDArray[np.float32]:
     """(resamples, size). Seeded, so that the same counts always lead to the same decision."""
     draws = np.random.default_rng(size).integers(size, size=(_RESAMPLES, size))
     cells = draws + size * np.arange(_RESAMPLES)[:, None]
-    return np.bincount(cells.ravel(), minlength=draws.size).reshape(draws.shape)
+    return np.bincount(cells.ravel(), minlength=draws.size).reshape(draws.shape).astype(np.float32)

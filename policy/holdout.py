@@ -19,4 +19,4 @@ def new_reservoir(settings: Settings) -> Reservoir[int]:
 
 def too_scarce_to_hold(examples: int, examples_per_label: Iterable[int]) -> bool:
     """Whether a new example is needed for learning, given how many are stored in all and with its labels."""
-    return examples < FIRST_EXAMPLES or any(count < FIRST_OF_A_LABEL for count in examples_per_label)
+    return examples < FIRST_EXAMPLES or min(examples_per_label, default=FIRST_OF_A_LABEL) < FIRST_OF_A_LABEL

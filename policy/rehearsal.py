@@ -58,8 +58,10 @@ class Rehearsal:
         It draws more while the stream is `shifting`, and for a batch that is largely about new labels.
         """
         fresh, usual_batch = len(batch), self._settings.batch
-        novel = sum(any(len(self._by_label[label]) < _FAMILIAR for label in each) for each in batch.values())
-        is_novel = novel >= fresh / 2
+        unfamiliar = {
+            label for label in set().union(*batch.values()) if len(self._by_label[label]) < _FAMILIAR
+        }
+        is_novel = fresh - sum(map(unfamiliar.isdisjoint, batch.values())) >= fresh / 2
         for example, labels in batch.items():
             self._add(example, labels)
         effort = _EFFORT_IN_A_SHIFT if shifting or is_novel else 1
@@ -70,21 +72,21 @@ class Rehearsal:
         newest = self._pick(
             list(batch) if is_novel or fresh > _NEWEST else self._newest, round(count * _NEWEST_SHARE)
         )
-        return newest + self._draw_old(count - len(newest))
+        return newest + self.draw_old(count - len(newest))
 
     def draw_owed(self) -> list[int]:
         count = min(self.owed, 4 * max(self._usual, _SMALLEST_BATCH))
         self.owed -= count
-        return self._draw_old(count)
+        return self.draw_old(count)
 
     @property
     def _usual(self) -> int:
         return round(self._settings.rehearsal * self._settings.batch)
 
-    def _draw_old(self, count: int) -> list[int]:
+    def draw_old(self, count: int) -> list[int]:
         pools = [pool for pool in self._by_label.values() if pool]
         chosen = self._pick(range(len(pools)), round(count * _LABEL_SHARE))
-        places = self._random.random(len(chosen))
+        places = self._random.random(len(chosen)).tolist()
         drawn = [pools[n][int(place * len(pools[n]))] for n, place in zip(chosen, places, strict=True)]
         return drawn + self._pick(self._uniform.items, count - len(drawn))
 

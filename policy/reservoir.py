@@ -13,6 +13,9 @@ class Offer(NamedTuple):
     evicted: Any = None
 
 
+_PASSED_OVER = Offer(False)
+
+
 class Reservoir(Generic[T]):
     """Admits the i-th item with chance min(share, capacity / i), and evicts only when full.
 
@@ -43,13 +46,13 @@ class Reservoir(Generic[T]):
             chance = (self._capacity - self._selected) / (self._filled_at - self.seen + 1)
         else:
             chance = min(self._share, self._capacity / min(self.seen, self._horizon or self.seen))
-        if self._random.random() >= chance:
-            return Offer(False)
+        if (draw := self._random.random()) >= chance:
+            return _PASSED_OVER
         self._selected += 1
         if len(self.items) < self._capacity:
             self.items.append(item)
             return Offer(True)
-        slot = int(self._random.integers(self._capacity))
+        slot = int(draw / chance * self._capacity)  # Given that it was admitted, the draw is uniform again.
         evicted, self.items[slot] = self.items[slot], item
         return Offer(True, evicted)
 

@@ -46,6 +46,12 @@ class Memory:
     wait_until: int = 0
     failed: bool = False
     requested: bool = False
+    """A retrain is due that skips the guard."""
+    asked: bool = False
+    """A retrain is due that faces it."""
+    forgetting: bool = False
+    clean_from: int = 0
+    """The first version that knows nothing of what was forgotten."""
 
 
 class Policy:
@@ -55,12 +61,12 @@ class Policy:
         self.live: Estimate | None = None
         self._live_tally: Tally = np.zeros((0, 3), np.int64)
 
-    def observe_live(self, tally: Tally) -> None:
-        """Take the served model's counts on new texts, from before it learned them."""
-        self._live_tally = np.concatenate([self._live_tally, tally])[-max(LIVE_WINDOW, len(tally)) :]
+    def observe_live(self, tally: Tally, texts: int) -> None:
+        """Take the served model's counts on a sample of so many new texts, from before it learned them."""
+        self._live_tally = np.concatenate([self._live_tally, tally])[-LIVE_WINDOW:]
         self.live = f1(self._live_tally)
         down = self.live is not None and self._is_below_reference(self.live.high)
-        self.memory.live_down_for = self.memory.live_down_for + len(tally) if down else 0
+        self.memory.live_down_for = self.memory.live_down_for + texts if down else 0
 
     def is_overdue(self, position: int) -> bool:
         """Whether a retrain should start even though no new batch has come."""
@@ -76,6 +82,34 @@ class Policy:
             self.memory.batches = 0
         return replace(decision, kind=kind, reason=reason)
 
+    def after_drill(self, trial: Trial) -> Decision:
+        """A refused drill is undone, which leaves nothing waiting to be published."""
+        decision, self.memory.refusals = self._guard(trial), 0
+        reason = Reason.CORRECTION if decision.publish else Reason.WORSE
+        return replace(decision, reason=reason, rewind=not decision.publish, suspect_after=None)
+
+    def ask_for_retrain(self) -> None:
+        self.memory.asked, self.memory.wait_until = True, 0
+
+    def after_forgetting(self) -> None:
+        memory = self.memory
+        memory.requested, memory.forgetting, memory.wait_until = True, True, 0
+
+    def note_swap(self, version: int) -> None:
+        if self.memory.forgetting:
+            self.memory.forgetting, self.memory.clean_from = False, version
+
+    def after_rollback(self, trial: Trial) -> Decision:
+        self._set_reference(trial.candidate)
+        self.memory.refusals = 0
+        return self._with_evidence(Decision(Kind.ROLLBACK, Reason.REQUESTED, publish=True), trial)
+
+    def after_damage(self, *, served: bool) -> Decision:
+        """With no checkpoint left to serve, all that was reached is gone."""
+        if not served:
+            self.memory = Memory(requested=True)
+        return Decision(Kind.ROLLBACK, Reason.DAMAGED, publish=served)
+
     def after_broken_update(self) -> Decision:
         self.memory.refusals += 1
         return Decision(Kind.INCREMENTAL, Reason.NOT_FINITE, publish=False, rewind=True)
@@ -84,7 +118,8 @@ class Policy:
         """Judge a model that was trained on the data as of `trained_at`, and has caught up to `position`."""
         memory = self.memory
         reason = self._compare(trial)
-        was_for_a_drop = reason not in (Reason.REQUESTED, Reason.SCHEDULE) and not self._has_grown(trained_at)
+        was_due = memory.asked or reason in (Reason.REQUESTED, Reason.SCHEDULE)
+        was_for_a_drop = not was_due and not self._has_grown(trained_at)
         if was_for_a_drop and reason is Reason.AS_GOOD and 0 < memory.live_down_for < LIVE_PATIENCE:
             reason = Reason.NO_BETTER  # It may have trained on a burst of bad labels, and gains nothing.
         accepted = reason not in (Reason.WORSE, Reason.NO_BETTER)
@@ -93,7 +128,7 @@ class Policy:
         else:
             memory.setbacks, memory.wait_until = 0, position + _LEAST_WAIT * was_for_a_drop
         memory.trained_at, memory.trained_on = trained_at, trained_on
-        memory.failed = memory.requested = False
+        memory.failed = memory.requested = memory.asked = False
         memory.live_down_for = 0 if accepted else min(1, memory.live_down_for)
         # What a full retrain cannot beat is the level to hold from now on.
         self._set_reference(trial.candidate if accepted else trial.served)
@@ -169,6 +204,8 @@ class Policy:
             return None
         if memory.requested:
             return Reason.REQUESTED
+        if memory.asked:
+            return Reason.ASKED
         if settings.period and memory.batches >= settings.period:
             return Reason.SCHEDULE
         # On so little of a busy stream, a retrain would be outdated before it ended.

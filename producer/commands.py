@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -29,25 +30,25 @@ from slotstream.errors import SlotstreamError
 def produce(
     sources: tuple[str, ...],
     splits: list[str],
-    bootstrap_servers: str | None,
-    topic: str | None,
     file: Path | None,
     partitions: int,
     rate: float | None,
     shuffle: bool,
     seed: int,
     as_json: bool,
+    **kafka: Any,
 ) -> None:
     """Replay a dataset into a Kafka topic.
 
     SOURCE is a JSON Lines file of events, a seq.in folder, a folder of such splits, or "demo".
     """
     from producer import readers, replay
-    from slotstream.broker import Topic
     from slotstream.events import Event
     from slotstream.ordering import shuffled
 
-    if not file and not (bootstrap_servers and topic):
+    topic = None if file else options.take_topic(kafka)
+    target = topic.name if topic else file
+    if not target:
         raise click.UsageError("say where to send: --bootstrap-servers and --topic, or --to FILE")
     if file and file.exists() and any(Path(source).exists() and file.samefile(source) for source in sources):
         raise click.UsageError("--to names a SOURCE; it would never end")
@@ -61,14 +62,12 @@ def produce(
     if rate:
         events = replay.paced(events, rate)
     with progress_bar() as bar:
-        task = bar.add_task(f"Sending to {file or topic}", total=total)
+        task = bar.add_task(f"Sending to {target}", total=total)
         try:
             if file:
                 replay.append_to_file(events, file, lambda: bar.advance(task))
-            elif bootstrap_servers and topic:
-                replay.send_to_topic(
-                    events, Topic(bootstrap_servers, topic), partitions, lambda: bar.advance(task)
-                )
+            elif topic:
+                replay.send_to_topic(events, topic, partitions, lambda: bar.advance(task))
         except SlotstreamError as error:
             if confirmed := int(bar.tasks[0].completed):
                 raise SlotstreamError(
@@ -79,4 +78,4 @@ def produce(
     if as_json:
         print_json({"delivered": sent})
     else:
-        click.echo(f"Delivered {sent} events to {file or topic}.")
+        click.echo(f"Delivered {sent} events to {target}.")

@@ -1,10 +1,15 @@
 """Connect to Kafka, for the daemon and the producer alike."""
 
+import logging
+import socket
+import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from kafka.cluster import collect_hosts
 from kafka.errors import KafkaError, KafkaTimeoutError
 
 from slotstream.errors import SlotstreamError
@@ -12,25 +17,128 @@ from slotstream.errors import SlotstreamError
 TIMEOUT_MS = 10_000
 
 
+class Refused(SlotstreamError):
+    """The broker and we do not accept each other's credentials. Trying again will not help."""
+
+
+class Unanswered(SlotstreamError):
+    pass
+
+
+@dataclass(frozen=True)
+class Security:
+    """Naming a user or a certificate turns TLS on, unless the protocol says otherwise."""
+
+    security_protocol: str | None = None
+    sasl_mechanism: str = "PLAIN"
+    sasl_username: str | None = None
+    sasl_password: str | None = field(default=None, repr=False)
+    ssl_cafile: Path | None = None
+    ssl_certfile: Path | None = None
+    ssl_keyfile: Path | None = None
+    ssl_password: str | None = field(default=None, repr=False)
+
+    @property
+    def protocol(self) -> str:
+        if self.security_protocol:
+            return self.security_protocol
+        if self.sasl_username or self.sasl_password:
+            return "SASL_SSL"
+        return "SSL" if self.ssl_cafile or self.ssl_certfile else "PLAINTEXT"
+
+    def client_settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = {"security_protocol": self.protocol}
+        if "SASL" in self.protocol:
+            if not (self.sasl_username and self.sasl_password):
+                raise Refused(f"{self.protocol} needs --sasl-username and SLOTSTREAM_SASL_PASSWORD")
+            settings["sasl_mechanism"] = self.sasl_mechanism
+            settings["sasl_plain_username"], settings["sasl_plain_password"] = (
+                self.sasl_username,
+                self.sasl_password,
+            )
+        if "SSL" in self.protocol:
+            settings["ssl_context"] = self._tls()
+        return settings
+
+    def _tls(self) -> ssl.SSLContext:
+        try:
+            context = ssl.create_default_context(cafile=self.ssl_cafile)
+            if self.ssl_certfile:  # With no password at all, OpenSSL would ask for one on the terminal.
+                context.load_cert_chain(self.ssl_certfile, self.ssl_keyfile, self.ssl_password or "")
+        except OSError as error:
+            raise Refused(
+                f"cannot load the TLS files ({error}); they must be PEM, "
+                "and a locked key needs SLOTSTREAM_SSL_PASSWORD"
+            ) from None
+        return context
+
+
 @dataclass(frozen=True)
 class Topic:
     servers: str
     name: str
+    security: Security = Security()
 
     def client_settings(self) -> dict[str, Any]:
         return {
-            "bootstrap_servers": [server.strip() for server in self.servers.split(",")],
+            "bootstrap_servers": self._servers,
             "client_id": "slotstream",
             "bootstrap_timeout_ms": TIMEOUT_MS,
+            **self.security.client_settings(),
         }
+
+    def is_listening(self) -> bool:
+        """Ask this first: a client that fails to start leaks a thread."""
+        for host, port, _ in collect_hosts(self._servers):
+            with suppress(OSError), socket.create_connection((host, port), timeout=2):
+                return True
+        return False
 
     @contextmanager
     def explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except KafkaTimeoutError as error:
-            raise SlotstreamError(
-                f"no answer from Kafka at {self.servers}; check --bootstrap-servers and that the broker is up"
-            ) from error
+            raise self.why_unanswered() from error
         except KafkaError as error:
             raise SlotstreamError(f"Kafka at {self.servers}, topic {self.name!r}: {error}") from error
+
+    def why_unanswered(self) -> SlotstreamError:
+        cause, _failures.last = _failures.last, ""
+        if "SaslAuthenticationFailed" in cause:
+            return Refused(
+                f"Kafka at {self.servers} refused the user name or password: authentication failed"
+            )
+        if "UnsupportedSaslMechanism" in cause or "IllegalSaslState" in cause:
+            return Refused(
+                f"Kafka at {self.servers} does not offer --sasl-mechanism {self.security.sasl_mechanism}"
+            )
+        if "certificate" in cause.lower():
+            return Refused(
+                f"TLS with Kafka at {self.servers} failed; check --ssl-cafile and --ssl-certfile: {cause}"
+            )
+        return Unanswered(
+            f"no answer from Kafka at {self.servers}; check --bootstrap-servers, that the broker is up, "
+            f"and that it speaks {self.security.protocol}" + (f" ({cause})" if cause else "")
+        )
+
+    @property
+    def _servers(self) -> list[str]:
+        return [server.strip() for server in self.servers.split(",")]
+
+
+class _Failures(logging.Handler):
+    """To kafka-python's caller, a wrong password or certificate is a timeout. Only its log says which."""
+
+    last = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if "onnection" in str(record.msg) and "failed" in str(record.msg):
+            self.last = next((str(arg) for arg in record.args or () if isinstance(arg, Exception)), self.last)
+
+
+_failures = _Failures()
+_connections = logging.getLogger("kafka.net.manager")
+_connections.setLevel(logging.WARNING)
+_connections.propagate = False
+_connections.addHandler(_failures)

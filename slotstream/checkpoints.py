@@ -5,20 +5,31 @@ Each is one safetensors file with its description as JSON in the header, so load
 """
 
 import json
+import logging
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+from zlib import crc32
 
 import safetensors
-import safetensors.numpy
 
 from slotstream.errors import NoModel, SlotstreamError
 from slotstream.files import write_atomically
 from slotstream.taggers import Recipe, Snapshot
 
-FORMAT = 1
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+log = logging.getLogger(__name__)
+
+FORMAT = 2
 _KEEP_NEWEST = 5
 _KEEP_PERIODS, _PERIOD_SECONDS = 12, 600
+
+
+class Damaged(SlotstreamError):
+    """A checkpoint is missing, or is not what was written."""
 
 
 class Checkpoint(NamedTuple):
@@ -27,22 +38,45 @@ class Checkpoint(NamedTuple):
     """How far into the store's log of changes it has learned."""
 
 
+class Pointer(NamedTuple):
+    version: int
+    abandoned: list[int]
+    """Versions that a rollback left behind. Nothing falls back to them."""
+
+
 def write(path: Path, checkpoint: Checkpoint) -> None:
+    from safetensors.numpy import save  # NumPy loads too slowly for `status`.
+
     recipe, config, arrays = checkpoint.snapshot
     header = {"format": FORMAT, "recipe": asdict(recipe), "config": config, "position": checkpoint.position}
-    write_atomically(path, safetensors.numpy.save(arrays, {"slotstream": json.dumps(header)}))
+    description = json.dumps(header)
+    write_atomically(path, save(arrays, {"slotstream": description, "crc32": _checksum(description, arrays)}))
 
 
 def read(path: Path) -> Checkpoint:
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            header = json.loads(file.metadata()["slotstream"])
+            metadata = file.metadata()
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (no __iter__)
+        header = json.loads(metadata["slotstream"])
+        if header["format"] > FORMAT:
+            raise SlotstreamError(f"{path} has format {header['format']}, from a newer slotstream; upgrade")
+        if header["format"] > 1 and metadata["crc32"] != _checksum(metadata["slotstream"], arrays):
+            raise ValueError("its checksum is wrong")
+        return Checkpoint(
+            Snapshot(Recipe.stored_in(header["recipe"]), header["config"], arrays), header["position"]
+        )
+    except FileNotFoundError:
+        raise Damaged(f"{path} is missing") from None
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
-        raise SlotstreamError(f"{path} is damaged: {error}") from error
-    if header["format"] > FORMAT:
-        raise SlotstreamError(f"{path} has format {header['format']}, from a newer slotstream; upgrade")
-    return Checkpoint(Snapshot(Recipe(**header["recipe"]), header["config"], arrays), header["position"])
+        raise Damaged(f"{path} is damaged: {error}") from error
+
+
+def _checksum(description: str, arrays: "dict[str, NDArray[Any]]") -> str:
+    total = crc32(description.encode())
+    for name, array in sorted(arrays.items()):
+        total = crc32(array.data, crc32(f"{name} {array.dtype} {array.shape}".encode(), total))
+    return str(total)
 
 
 class Checkpoints:
@@ -54,34 +88,76 @@ class Checkpoints:
     def path(self, version: int) -> Path:
         return self._folder / f"{version:08d}.safetensors"
 
+    def versions(self) -> list[int]:
+        """Those that are kept, oldest first."""
+        return sorted(int(path.stem) for path in self._folder.glob("*.safetensors") if path.stem.isdecimal())
+
+    def before(self, pointer: Pointer) -> list[int]:
+        """What was served before it and is still kept, newest first."""
+        return [
+            each for each in self.versions()[::-1] if each < pointer.version and each not in pointer.abandoned
+        ]
+
     def save(self, version: int, checkpoint: Checkpoint) -> None:
         self._folder.mkdir(exist_ok=True)
         write(self.path(version), checkpoint)
 
-    def serve(self, version: int) -> None:
-        write_atomically(self._pointer, json.dumps({"version": version}).encode())
+    def read(self, version: int) -> Checkpoint:
+        return read(self.path(version))
 
-    def served_version(self) -> int:
+    def serve(self, pointer: Pointer) -> None:
+        write_atomically(self._pointer, json.dumps(pointer._asdict()).encode())
+
+    def pointer(self) -> Pointer:
         try:
-            return int(json.loads(self._pointer.read_bytes())["version"])
+            fields = json.loads(self._pointer.read_bytes())
+            return Pointer(int(fields["version"]), fields.get("abandoned", []))
         except (FileNotFoundError, NotADirectoryError):
             raise NoModel(
                 f"{self._state} holds no model yet; run `slotstream train` or `slotstream consume` on it"
             ) from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise Damaged(f"{self._pointer} is damaged; `slotstream consume` writes it again") from error
 
-    def read_served(self) -> tuple[int, Checkpoint]:
+    def pointer_or_none(self) -> Pointer | None:
+        try:
+            return self.pointer()
+        except (NoModel, Damaged):
+            return None
+
+    def read_newest_whole(self, pointer: Pointer) -> tuple[int, Checkpoint, str | None]:
+        """Returns the version, and what is wrong with the one that was pointed at if this is another."""
+        try:
+            return pointer.version, self.read(pointer.version), None
+        except Damaged as damage:
+            for version in self.before(pointer):
+                with suppress(Damaged):
+                    return version, self.read(version), str(damage)
+            raise
+
+    def read_served(self, *, fall_back: bool = True) -> tuple[int, Checkpoint]:
         while True:
-            version = self.served_version()
+            pointer = self.pointer()
             try:
-                return version, read(self.path(version))
-            except FileNotFoundError:
-                if self.served_version() == version:  # Otherwise it was pruned just now: follow the pointer.
-                    raise SlotstreamError(f"{self.path(version)} is missing") from None
+                return pointer.version, self.read(pointer.version)
+            except Damaged:
+                if self.pointer() != pointer:  # It was pruned just now.
+                    continue
+                if not fall_back:
+                    raise
+            version, checkpoint, damage = self.read_newest_whole(pointer)
+            log.warning("%s; using version %d", damage, version)
+            return version, checkpoint
 
     def prune(self, keep: set[int]) -> None:
         """Keep these versions, the newest few, and the first of each of the last active ten minutes."""
-        paths = sorted(self._folder.glob("[0-9]*.safetensors"))
-        firsts = {path.stat().st_mtime // _PERIOD_SECONDS: path for path in reversed(paths)}
-        kept = {*map(self.path, keep), *paths[-_KEEP_NEWEST:], *sorted(firsts.values())[-_KEEP_PERIODS:]}
-        for path in set(paths) - kept:
-            path.unlink()
+        versions = self.versions()
+        firsts = {
+            self.path(version).stat().st_mtime // _PERIOD_SECONDS: version for version in reversed(versions)
+        }
+        for version in set(versions) - {
+            *keep,
+            *versions[-_KEEP_NEWEST:],
+            *sorted(firsts.values())[-_KEEP_PERIODS:],
+        }:
+            self.path(version).unlink()

@@ -1,15 +1,16 @@
 """The event: one JSON object, as a Kafka value or a line of a file."""
 
-import json
 from codecs import BOM_UTF8
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Annotated, Any, BinaryIO, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import Field, StringConstraints, TypeAdapter, ValidationError
+from pydantic_core import to_json
+from typing_extensions import TypedDict
 
 from slotstream.errors import BadEvent
-from slotstream.tokens import spans_from_tags
+from slotstream.tags import spans_from_tags
 from slotstream.utterance import Span, Utterance, digest
 
 MAX_EVENT_BYTES = 1_000_000
@@ -41,6 +42,8 @@ class Row(NamedTuple):
     """None for a Kafka tombstone."""
     payload: bytes = b""
     """The bytes as sent, which are kept if the event is rejected."""
+    message_key: bytes | None = None
+    """A hash of its Kafka key."""
 
     @property
     def where(self) -> str:
@@ -50,57 +53,66 @@ class Row(NamedTuple):
 _Offset = Annotated[float, Field(multiple_of=1, allow_inf_nan=False)]  # Data frames write 7 as 7.0.
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(strict=True)
-
-
-class _SpanFields(_Strict):
+class _SpanFields(TypedDict):
     start: _Offset
     end: _Offset
     label: str
 
 
-class _EventFields(_Strict):
-    id: Annotated[str, StringConstraints(min_length=1, max_length=1000)] | int | None = None
-    text: str | None = None
-    spans: list[_SpanFields] | None = None
-    tokens: list[str] | None = None
-    tags: list[str] | None = None
-    intent: str | None = None
-    deleted: bool = False
-    holdout: bool = True
-    restore: bool = False
+class _Identity(TypedDict, total=False):
+    id: Annotated[str, StringConstraints(min_length=1, max_length=1000)] | int | None
+    text: str | None
+    tokens: Annotated[list[str], Field(fail_fast=True)] | None
+
+
+class _EventFields(_Identity, total=False):
+    spans: Annotated[list[_SpanFields], Field(fail_fast=True)] | None
+    tags: Annotated[list[str], Field(fail_fast=True)] | None
+    intent: str | None
+    deleted: bool
+    holdout: bool
+    restore: bool
+
+
+_EVENT, _IDENTITY = TypeAdapter(_EventFields).validator, TypeAdapter(_Identity).validator
 
 
 def decode(payload: bytes) -> Event:
     """Parse and check one event, or raise BadEvent. No reason quotes the utterance."""
     fields = _parse(payload)
-    identifier = None if fields.id is None else str(fields.id)
-    if fields.deleted:
-        text = " ".join(fields.tokens or ()) if fields.text is None else fields.text
-        if identifier is None and not text:
-            raise BadEvent("bad_field", "a deletion needs the `id` or the `text` of its example")
-        return Event(Utterance(text), identifier, deleted=True)
-    if fields.tags is not None and fields.spans is None:
-        if fields.tokens is None:
+    if fields.get("deleted"):
+        return _identified(fields)
+    text, spans, intent = fields.get("text"), fields.get("spans"), fields.get("intent")
+    tokens, tags, identifier = fields.get("tokens"), fields.get("tags"), fields.get("id")
+    if tags is not None and spans is None:
+        if tokens is None:
             raise BadEvent("bad_field", "`tags` needs `tokens` beside it")
-        utterance = from_tags(fields.tokens, fields.tags, fields.intent, fields.text)
+        utterance = from_tags(tokens, tags, intent, text)
+    elif text is None and (tokens is None or spans):
+        raise BadEvent("bad_field", "no `text`; send `text` with `spans`, or `tokens` with `tags`")
     else:
-        if fields.text is None and (fields.tokens is None or fields.spans):
-            raise BadEvent("bad_field", "no `text`; send `text` with `spans`, or `tokens` with `tags`")
-        text = " ".join(fields.tokens or ()) if fields.text is None else fields.text
-        spans = (
-            None if fields.spans is None else [Span(int(s.start), int(s.end), s.label) for s in fields.spans]
-        )
-        utterance = checked(text, spans, fields.intent)
-    return Event(utterance, identifier, holdout=fields.holdout, restore=fields.restore)
+        places = None if spans is None else [(int(s["start"]), int(s["end"]), s["label"]) for s in spans]
+        utterance = checked(" ".join(tokens or ()) if text is None else text, places, intent)
+    identifier = None if identifier is None else str(identifier)
+    return Event(utterance, identifier, False, fields.get("holdout", True), fields.get("restore", False))
 
 
-def decode_row(source: str, offset: int, payload: bytes) -> Row:
+def decode_row(source: str, offset: int, payload: bytes, message_key: bytes | None = None) -> Row:
     try:
-        return Row(source, offset, decode(payload), payload)
+        return Row(source, offset, decode(payload), payload, message_key)
     except BadEvent as error:
-        return Row(source, offset, error, payload[:MAX_EVENT_BYTES])
+        # Its traceback would keep the whole payload alive.
+        return Row(
+            source, offset, BadEvent(error.code, str(error)), payload[: MAX_EVENT_BYTES + 1], message_key
+        )
+
+
+def key_in(payload: bytes) -> str | None:
+    """The example that a rejected payload is about, if it says."""
+    try:
+        return _identified(_IDENTITY.validate_json(_document(payload, errors="replace"))).key
+    except (ValidationError, BadEvent):
+        return None
 
 
 def read_line(file: BinaryIO) -> bytes:
@@ -120,13 +132,15 @@ def encode(event: Event) -> bytes:
     fields: dict[str, Any] = {
         "id": event.id,
         "text": text or None,
-        "spans": None if spans is None else [span._asdict() for span in spans],
+        "spans": None
+        if spans is None
+        else [{"start": s.start, "end": s.end, "label": s.label} for s in spans],
         "intent": intent,
         "deleted": event.deleted or None,
         "holdout": None if event.holdout else False,
         "restore": event.restore or None,
     }
-    return json.dumps({k: v for k, v in fields.items() if v is not None}, ensure_ascii=False).encode()
+    return to_json({name: value for name, value in fields.items() if value is not None})
 
 
 def from_tags(
@@ -144,7 +158,7 @@ def from_tags(
     return checked(text, spans_from_tags(offsets, tags), intent)
 
 
-def checked(text: str, spans: Sequence[Span] | None, intent: str | None) -> Utterance:
+def checked(text: str, spans: Iterable[tuple[int, int, str]] | None, intent: str | None) -> Utterance:
     """Return the utterance with its spans sorted and free of edge spaces, or raise BadEvent."""
     check_text(text)
     if not text.strip():
@@ -154,12 +168,14 @@ def checked(text: str, spans: Sequence[Span] | None, intent: str | None) -> Utte
         if intent is None:
             raise BadEvent("no_labels", 'no `spans`, `tags` or `intent`; "spans": [] teaches "no slots"')
         return Utterance(text, None, intent)
-    ordered = sorted(_trimmed(span, text) for span in spans)
-    for left, right in pairwise(ordered):
-        if right.start < left.end:
-            raise BadEvent(
-                "span_overlap", f"spans {left.start}..{left.end} and {right.start}..{right.end} overlap"
-            )
+    ordered = [_trimmed(text, *span) for span in spans]
+    if len(ordered) > 1:
+        ordered.sort()
+        for left, right in pairwise(ordered):
+            if right.start < left.end:
+                raise BadEvent(
+                    "span_overlap", f"spans {left.start}..{left.end} and {right.start}..{right.end} overlap"
+                )
     return Utterance(text, tuple(ordered), intent)
 
 
@@ -175,10 +191,9 @@ def check_text(text: str) -> None:
 def _parse(payload: bytes) -> _EventFields:
     if len(payload) > MAX_EVENT_BYTES:
         raise BadEvent("too_large", f"the event is over the limit of {MAX_EVENT_BYTES} bytes")
-    framed = payload.startswith(b"\0")
     try:
-        document = payload[_REGISTRY_FRAME_BYTES if framed else 0 :].decode("utf-8-sig")
-        return _EventFields.model_validate_json(document)
+        fields: _EventFields = _EVENT.validate_json(_document(payload), strict=True)
+        return fields
     except UnicodeDecodeError as error:
         code, reason = "bad_utf8", f"not UTF-8 at byte {error.start}"
     except ValidationError as error:
@@ -188,9 +203,22 @@ def _parse(payload: bytes) -> _EventFields:
             field = f"`{'.'.join(map(str, path))}`" if path else "the event"
             raise BadEvent("bad_field", f"{field}: {first['msg']}") from None
         code, reason = "bad_json", first["msg"]
-    if framed:
+    if payload.startswith(b"\0"):
         reason = "a zero byte, but no schema-registry JSON; Avro, Protobuf and UTF-16 are not read"
     raise BadEvent(code, reason)
+
+
+def _document(payload: bytes, errors: str = "strict") -> str:
+    unframed = payload[_REGISTRY_FRAME_BYTES:] if payload.startswith(b"\0") else payload
+    return unframed.removeprefix(BOM_UTF8).decode(errors=errors)
+
+
+def _identified(fields: _Identity) -> Event:
+    text, identifier = fields.get("text"), fields.get("id")
+    text = " ".join(fields.get("tokens") or ()) if text is None else text
+    if identifier is None and not text:
+        raise BadEvent("bad_field", "a deletion needs the `id` or the `text` of its example")
+    return Event(Utterance(text), None if identifier is None else str(identifier), deleted=True)
 
 
 def _find_tokens(tokens: Sequence[str], text: str) -> list[int]:
@@ -204,8 +232,7 @@ def _find_tokens(tokens: Sequence[str], text: str) -> list[int]:
     return starts
 
 
-def _trimmed(span: Span, text: str) -> Span:
-    start, end, label = span
+def _trimmed(text: str, start: int, end: int, label: str) -> Span:
     if not 0 <= start < end <= len(text):
         raise BadEvent(
             "span_range",

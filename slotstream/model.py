@@ -20,8 +20,9 @@ class Model:
     tagger: Tagger
 
     @classmethod
-    def served_by(cls, state: Path, like: Tagger | None = None) -> "Model":
-        version, (snapshot, _) = Checkpoints(state).read_served()
+    def served_by(cls, state: Path, like: Tagger | None = None, *, fall_back: bool = True) -> "Model":
+        """If the served checkpoint is damaged, the one before it stands in, with a logged warning."""
+        version, (snapshot, _) = Checkpoints(state).read_served(fall_back=fall_back)
         return cls(state, version, taggers.restore(snapshot, state, like))
 
     def tag(self, texts: Iterable[str]) -> list[Prediction]:
@@ -42,6 +43,6 @@ class Model:
 
     def latest(self) -> "Model":
         """The version that the folder is serving now. Cheap when that is still this one."""
-        if Checkpoints(self.state).served_version() == self.version:
+        if Checkpoints(self.state).pointer().version == self.version:
             return self
-        return self.served_by(self.state, like=self.tagger)
+        return self.served_by(self.state, like=self.tagger, fall_back=False)

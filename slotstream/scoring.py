@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from slotstream.utterance import Prediction, Utterance
+from slotstream.utterance import PredictedSpan, Prediction, Span, Utterance
 
 
 class Counts(NamedTuple):
@@ -45,8 +45,10 @@ def correct_slots(gold: Utterance, prediction: Prediction) -> list[str]:
     return [span.label for span in prediction.spans if (span.start, span.end, span.label) in truth]
 
 
-def count(gold: Utterance, prediction: Prediction) -> Counts:
-    return Counts(len(correct_slots(gold, prediction)), len(prediction.spans), len(gold.spans or ()))
+def is_right(gold: Utterance, prediction: Prediction) -> bool:
+    """In all that is known of the utterance."""
+    spans = tuple((span.start, span.end, span.label) for span in prediction.spans)
+    return gold.spans in (None, spans) and gold.intent in (None, prediction.intent)
 
 
 @dataclass
@@ -61,15 +63,21 @@ class Report:
     gold: Counter[str] = field(default_factory=Counter)
 
     def add(self, truths: Iterable[Utterance], predictions: Iterable[Prediction]) -> "Report":
+        correct: list[str] = []
+        predicted: list[PredictedSpan] = []
+        gold: list[Span] = []
         for truth, prediction in zip(truths, predictions, strict=True):
             self.utterances += 1
             if truth.intent is not None:
                 self.intents += 1
                 self.correct_intents += truth.intent == prediction.intent
             if truth.spans is not None:
-                self.correct.update(correct_slots(truth, prediction))
-                self.predicted.update(span.label for span in prediction.spans)
-                self.gold.update(span.label for span in truth.spans)
+                correct += correct_slots(truth, prediction)
+                predicted += prediction.spans
+                gold += truth.spans
+        self.correct.update(correct)
+        self.predicted.update([span.label for span in predicted])
+        self.gold.update([span.label for span in gold])
         return self
 
     @property

@@ -2,8 +2,10 @@
 
 import hashlib
 import unicodedata
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from pydantic_core import to_jsonable_python
 
 
 class Span(NamedTuple):
@@ -22,8 +24,11 @@ class Utterance(NamedTuple):
     @property
     def labels(self) -> list[str]:
         """Its distinct slots and its intent, named so that the two kinds cannot clash."""
-        slots = sorted({f"slot:{span.label}" for span in self.spans or ()})
-        return slots if self.intent is None else [*slots, f"intent:{self.intent}"]
+        labels = [] if self.intent is None else ["intent:" + self.intent]
+        for _, _, slot in self.spans or ():
+            if (label := "slot:" + slot) not in labels:
+                labels.append(label)
+        return labels
 
 
 @dataclass(slots=True)
@@ -46,7 +51,8 @@ class Prediction:
     version: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        fields: dict[str, Any] = to_jsonable_python(self)
+        return fields
 
 
 def digest(text: str) -> bytes:

@@ -40,24 +40,24 @@ def test_gradients_best_path_and_confidence(seed):
     gold = int(random.integers(len(paths)))
     (scores.logsumexp(0) - scores[gold]).backward()
 
-    model = crf.potentials(emissions.detach().numpy()), crf.links(transitions.detach().numpy())
+    model = emissions.detach().numpy(), crf.links(transitions.detach().numpy())
     bounds = np.array([0, length])
     by_emission, by_transition = crf.gradients(*model, bounds, np.array(paths[gold]))
     assert by_emission == pytest.approx(emissions.grad.numpy(), abs=5e-3)
     assert by_transition == pytest.approx(transitions.grad.numpy(), abs=5e-3)
 
     decoded = crf.decode(*model, bounds)
-    assert [span[1:4] for span in decoded] == list(spans_of(paths[scores.argmax()]))
-    for _, *span, confidence in decoded:
+    assert [tuple(place[1:]) for place in decoded.places] == list(spans_of(paths[scores.argmax()]))
+    for (_, *span), confidence in zip(*decoded, strict=True):
         holds_span = torch.tensor([tuple(span) in spans_of(path) for path in paths])
         assert confidence == pytest.approx(scores.detach().softmax(0)[holds_span].sum().item(), abs=5e-3)
 
 
 def test_extreme_scores_on_a_long_text_stay_finite():
     random = np.random.default_rng(0)
-    emissions = crf.potentials(random.normal(0, 300, (5000, 41)).astype(np.float32))
+    emissions = random.normal(0, 300, (5000, 41)).astype(np.float32)
     links, bounds = crf.links(random.normal(0, 30, (41, 41)).astype(np.float32)), np.array([0, 5000])
     by_emission, by_transition = crf.gradients(emissions, links, bounds, np.zeros(5000, np.int64))
     assert np.abs(by_emission).max() <= 1.01
     assert np.isfinite(by_transition).all()
-    assert all(0 <= span[-1] <= 1 for span in crf.decode(emissions, links, bounds))
+    assert all(0 <= chance <= 1 for chance in crf.decode(emissions, links, bounds).confidences)

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
@@ -32,7 +33,7 @@ def test_thirty_examples_from_nothing_with_a_bad_line_and_no_final_newline(tmp_p
         assert daemon.process.wait(120) == 0
     status = daemon.status()
     assert (status["examples"], status["rejected"], status["reservoir_f1"]) == (30, 1, None)
-    assert status["decisions"] == {"incremental": 1, "retrain": 1, "swap": 1, "discard": 0}
+    assert +Counter(status["decisions"]) == {"incremental": 1, "retrain": 1, "swap": 1}
     assert f"Rejected {events}:1: Invalid JSON" in daemon.log.read_text()
     assert "secret" not in daemon.log.read_text()
     assert daemon.log.read_text().endswith(" Stopped\n")

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from slotstream.errors import REJECTION_CODES, BadEvent
 from slotstream.events import MAX_EVENT_BYTES, Event, decode, encode
-from slotstream.tokens import token_ranges, tokenise
-from slotstream.utterance import Span, Utterance
+from slotstream.utterance import Utterance
 from tests.helpers import marked
 
 HARD_TEXTS = [
@@ -124,23 +123,3 @@ def test_any_payload_is_rejected_or_survives_a_round_trip(payload):
         assert error.code in REJECTION_CODES
     else:
         assert decode(encode(decoded)) == decoded
-
-
-@given(st.text(st.characters() | st.sampled_from(" \x1c\x85\u0301a1上")))
-def test_tokens_cover_every_visible_character_once_and_in_order(text):
-    tokens = tokenise(text)
-    assert "".join(text[start:end] for start, end in tokens) == "".join(text.split())
-    assert tokens == sorted(tokens)
-
-
-@pytest.mark.parametrize("markup", HARD_TEXTS)
-def test_hard_spans_fall_on_token_edges(markup):
-    text, spans, _ = marked(markup)
-    tokens = tokenise(text)
-    ranges = token_ranges(tokens, spans)
-    assert tuple(Span(tokens[first][0], tokens[stop - 1][1], label) for first, stop, label in ranges) == spans
-
-
-def test_a_span_inside_a_word_takes_the_word_once():
-    text, spans, _ = marked("on [Mon](day)[eve](time) ok")
-    assert list(token_ranges(tokenise(text), spans)) == [(1, 2, "day")]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from consumer import intake
-from consumer.examples import Examples
+from consumer.examples import Examples, to_utterance
 from consumer.holdout import HoldOut
 from consumer.intake import Intake
 from consumer.status import read_status
@@ -41,6 +41,9 @@ class Folder:
     def held(self):
         return list(self.holdout.examples().values())
 
+    def for_training(self, recent=None):
+        return [to_utterance(*fields) for fields in Examples(self.store, recent).for_training()]
+
     def logged(self):
         return list(self.examples.changed(0, self.examples.position).values())
 
@@ -67,7 +70,7 @@ def test_a_replay_does_not_undo_a_correction_unless_told_to(folder):
 def test_a_replay_does_not_undo_a_deletion(folder):
     folder.send(Event(OSLO, "a"), Event(Utterance(""), "a", deleted=True))
     assert folder.send(Event(OSLO, "a")) == {"superseded": 1}
-    assert folder.examples.for_training() == []
+    assert folder.for_training() == []
 
 
 def test_a_replayed_deletion_spares_what_came_after_it_and_a_new_one_does_not(folder):
@@ -170,7 +173,7 @@ def test_a_recency_limit_bounds_training_and_the_reservoir(folder):
     folder.send(*numbered(0, 1000))
     folder.restart(recent=300)
     folder.send(*numbered(1000, 1100))
-    held, trained = folder.held(), Examples(folder.store, 300).for_training()
+    held, trained = folder.held(), folder.for_training(300)
     assert held
     assert sorted(held + trained) == sorted(numbered(800, 1100))
 
@@ -200,7 +203,7 @@ def test_every_example_is_learned_or_held_out_and_no_text_is_both(tmp_path_facto
         for chosen, events in steps:
             folder.restart(**chosen)
             folder.send(*events)
-            assert folder.logged() == folder.examples.for_training()
+            assert folder.logged() == folder.for_training()
             ever_learned |= {text_key(example.text) for example in folder.logged()}
             held = {key for (key,) in store.execute("SELECT text_key FROM examples WHERE held_out")}
             assert not held & ever_learned

@@ -10,12 +10,12 @@ import slotstream
 from consumer import history
 from consumer.learner import Learner
 from consumer.metrics import Metrics
-from consumer.recipe import blank_tagger
+from consumer.recipe import Choice, blank_tagger
 from consumer.retraining import InlineRetrainer
 from consumer.status import read_status
 from consumer.store import open_for_writing
 from policy.settings import Settings
-from slotstream.checkpoints import Checkpoints
+from slotstream.checkpoints import Checkpoints, Pointer
 from slotstream.events import Event
 from slotstream.taggers.rnn import RnnTagger
 from slotstream.utterance import text_key
@@ -37,12 +37,17 @@ class Loop:
     def __init__(self, state):
         self.state, self.entries, self.sent, self.stack = state, [], 0, ExitStack()
 
-    def start(self, name="default", **chosen):
+    def start(self, name="default", tagger=None, **chosen):
         self.stack.close()
         self.store = self.stack.enter_context(open_for_writing(self.state))
-        blank, settings = blank_tagger(self.store, None, None, 0), Settings.named(name, **chosen)
+        blank, settings = blank_tagger(self.store, Choice(tagger), 0), Settings.named(name, **chosen)
         self.learner = Learner(
-            self.store, settings, blank, InlineRetrainer(), Metrics(self.state), self.entries.append
+            self.store,
+            settings,
+            blank,
+            InlineRetrainer(),
+            Metrics(self.state),
+            lambda entry, _: self.entries.append(entry),
         )
         return self
 
@@ -51,9 +56,7 @@ class Loop:
         self.sent += len(events)
 
     def settle(self):
-        while self.learner.has_work:
-            self.learner.update()
-            self.learner.collect_retrain()
+        self.learner.settle()
 
     def send(self, events):
         for start in range(0, len(events), 100):
@@ -114,27 +117,27 @@ def test_what_was_stored_but_not_learned_is_learned_after_a_restart(loop):
 
 def test_a_crash_before_readers_are_pointed_is_mended_by_a_restart(loop):
     loop.start().send(DEMO[800:900])
-    Checkpoints(loop.state).serve(1)
+    Checkpoints(loop.state).serve(Pointer(1, []))
     loop.start()
-    assert Checkpoints(loop.state).served_version() == read_status(loop.state)["version"] == 2
+    assert Checkpoints(loop.state).pointer().version == read_status(loop.state)["version"] == 2
 
 
 def test_a_bad_burst_is_refused_named_and_recovered_from(loop):
     # Enough for a reservoir of about 150. One of 60 can miss a loss of three points.
     loop.start().receive(DEMO[800:1100] + DEMO[1200:1800])
     loop.settle()
-    before, first = f1_on(loop.learner.served, TEST), loop.sent
+    before, first = f1_on(loop.learner.model, TEST), loop.sent
     slots = sorted({span.label for event in DEMO for span in event.utterance.spans})
     shifted = dict(zip(slots, slots[1:] + slots[:1], strict=True))
     for start in range(1800, 2200, 100):
         loop.send(relabelled(DEMO[start : start + 100], shifted.get))
-        assert f1_on(loop.learner.served, TEST) >= before - 2
+        assert f1_on(loop.learner.model, TEST) >= before - 2
     (suspects,) = read_status(loop.state)["suspect_offsets"]
     assert suspects["first"] == first
     assert suspects["examples"] >= 100
     loop.send(DEMO[2200:])
     assert loop.entries[-1].published
-    assert f1_on(loop.learner.served, TEST) >= before - 2
+    assert f1_on(loop.learner.model, TEST) >= before - 2
     assert all(entry.f1 >= entry.anchor_f1 - 2 for entry in loop.entries if entry.published)
 
 
@@ -149,7 +152,7 @@ def test_a_recency_limit_lets_a_label_change_its_meaning(loop):
     loop.start(recent=400).settle()
     assert loop.retrains()[-1] == "requested"
     loop.send(changed[400:600])
-    assert f1_on(loop.learner.served, relabelled(TEST, rename)) > 93
+    assert f1_on(loop.learner.model, relabelled(TEST, rename)) > 93
     assert read_status(loop.state)["reservoir_f1"] > 90
 
 
@@ -162,7 +165,7 @@ def test_a_stream_with_nothing_to_learn_causes_no_storm_and_no_nan(tmp_path, lab
         loop.start().send(noise if labels == "random" else [Event(u._replace(spans=())) for u, *_ in noise])
     assert len(loop.retrains()) <= 3
     assert not {entry.reason for entry in loop.entries} & {"not_finite", "failed"}
-    assert all(np.isfinite(array).all() for array in loop.learner.served.snapshot().arrays.values())
+    assert all(np.isfinite(array).all() for array in loop.learner.model.tagger.snapshot().arrays.values())
     assert (read_status(tmp_path)["reservoir_f1"] is None) == (labels == "none")
 
 
@@ -187,4 +190,4 @@ def test_old_checkpoints_are_pruned_and_a_loaded_model_can_follow(loop):
     assert len(list(loop.state.glob("checkpoints/*.safetensors"))) <= 8
     assert model.tag(["hello"])[0].version == 1
     assert model.latest().tag(["hello"])[0].version == history.read(loop.store)[-1].version > 10
-    assert loop.start().learner.served  # The anchor is still there.
+    assert loop.start().learner.model  # The anchor is still there.

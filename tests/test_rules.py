@@ -90,7 +90,7 @@ def test_learning_restarts_after_a_run_of_refusals():
 def test_newcomers_to_the_reservoir_excuse_a_loss_on_the_rest_only_by_a_clear_gain(on_newcomers, harmful):
     policy = settled()
     policy.memory.trusted = 399
-    policy.observe_live(scoring(0, 100))
+    policy.observe_live(scoring(0, 100), 100)
     before = np.concatenate([scoring(90, 400), scoring(0, 100)])
     after = np.concatenate([scoring(86, 400), scoring(on_newcomers, 100)])
     decision = policy.after_update(trial_of(after, before, before), 1100, new_batch=True, retraining=False)
@@ -122,9 +122,9 @@ def test_during_a_dip_in_live_f1_a_retrain_must_gain_something(down_for, kind):
 def test_live_f1_must_stay_down():
     policy = settled()
     for level in [50] * 3 + [100] * 5 + [50] * (LIVE_PATIENCE // 100 - 1):
-        policy.observe_live(scoring(level, 100))
+        policy.observe_live(scoring(level, 100), 100)
         assert update(policy, 90).kind == "incremental"
-    policy.observe_live(scoring(50, 100))
+    policy.observe_live(scoring(50, 100), 100)
     assert update(policy, 90).reason == "live_f1_drop"
 
 

@@ -1,5 +1,6 @@
 """`slotstream consume`."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from consumer.sources import Source
 
 INBOX = "inbox.jsonl"
+_BATCH_JOB_PATIENCE_SECONDS = 60
 
 
 @click.command()
@@ -25,6 +27,9 @@ INBOX = "inbox.jsonl"
 @options.kafka
 @options.setting("--group", default="slotstream", help="The consumer group that lag tools see.")
 @options.setting("--until-idle", is_flag=True, help="Exit once caught up with no retrain pending.")
+@options.setting(
+    "--tombstones", is_flag=True, help="A Kafka tombstone deletes the examples sent with its key."
+)
 @learning.http(default_port=8750)
 @learning.model
 @learning.policy
@@ -46,8 +51,6 @@ INBOX = "inbox.jsonl"
 def consume(
     state: Path,
     file: Path | None,
-    bootstrap_servers: str | None,
-    topic: str | None,
     group: str,
     until_idle: bool,
     log_json: bool,
@@ -56,21 +59,20 @@ def consume(
 ) -> None:
     """Run the daemon: learn from Kafka or a followed file."""
     from consumer import daemon, logs
+    from consumer.recipe import Choice
     from consumer.web.access import Access
 
-    if bool(bootstrap_servers) != bool(topic):
-        raise click.UsageError("--bootstrap-servers and --topic go together")
+    topic = options.take_topic(chosen)
     if file and topic:
         raise click.UsageError("read either --from a file or a --topic, not both")
     if file and not file.is_file():
         raise click.UsageError(f"--from needs a regular file, and {file} is not one")
 
     def open_source() -> "Source":
-        if bootstrap_servers and topic:
+        if topic:
             from consumer.sources.kafka import KafkaSource
-            from slotstream.broker import Topic
 
-            return KafkaSource(Topic(bootstrap_servers, topic), group)
+            return KafkaSource(topic, group, _BATCH_JOB_PATIENCE_SECONDS if until_idle else math.inf)
         from consumer.sources.file import FileSource
 
         if file is None:
@@ -78,10 +80,11 @@ def consume(
         return FileSource(file or state / INBOX)
 
     access = Access(**{name: chosen.pop(name) for name in ("host", "port", "token", "no_auth")})
-    process = {
-        name: chosen.pop(name) for name in ("tagger", "encoder", "batch_wait", "max_batch", "stuck_after")
-    }
-    settings = daemon.DaemonSettings(state, learning.policy_settings(policy, **chosen), access, **process)
+    model = Choice(*map(chosen.pop, Choice._fields))
+    process = {name: chosen.pop(name) for name in ("batch_wait", "max_batch", "stuck_after", "tombstones")}
+    settings = daemon.DaemonSettings(
+        state, learning.policy_settings(policy, **chosen), access, model, **process
+    )
     logs.start_logging(log_json)
     daemon.run(
         settings, open_source, logs.log_decision, may_finish=lambda: until_idle, ready=logs.log_address

@@ -17,6 +17,11 @@ model: Decorator[Any] = together(
         metavar="NAME",
         help=f"A Hugging Face hub name or a folder.  [default: the folder's own, or {Recipe.encoder}]",
     ),
+    setting(
+        "--encoder-layers",
+        type=click.IntRange(1, 48),
+        help=f"Its lowest layers to use.  [default: the folder's own, or {Recipe.encoder_layers}]",
+    ),
 )
 holdout: Decorator[Any] = together(
     setting(

@@ -10,7 +10,7 @@ from consumer.history import read
 from consumer.status import read_status
 from consumer.store import open_for_reading
 from slotstream.cli import options
-from slotstream.cli.output import out, points, print_json, printable, table
+from slotstream.cli.output import counted, out, points, print_json, printable, table
 
 _WORST_SLOTS = 5
 
@@ -59,7 +59,10 @@ def _status_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
         rows = [
             ("Serving", f"version {found['version']}, since {_local(found['published_at'])}"),
             ("Tagger", " on ".join(filter(None, [found["tagger"], found["encoder"]]))),
+            ("Kept versions", ", ".join(map(str, found["kept_versions"]))),
         ]
+    if found["held"]:
+        rows.append(("Held", "by a rollback; nothing is learned until `slotstream resume`"))
     rows.append(("Examples", f"{found['examples']}, of which {found['held_out']} are held out"))
     if found["reservoir_f1"] is None:
         rows.append(("Reservoir F1", "not known until more is held out"))
@@ -72,12 +75,18 @@ def _status_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
             ("Live F1", points(found["live_f1"])),
             ("Worst slots", ", ".join(f"{name} {points(s['f1'])} (of {s['support']})" for name, s in worst)),
         ]
-    rows.append(("Decisions", ", ".join(f"{count} {kind}" for kind, count in found["decisions"].items())))
-    for title, key in ("Refused", "refused_offsets"), ("Suspect", "suspect_offsets"):
+    rows.append(("Decisions", counted(found["decisions"])))
+    for title, key in (
+        ("Waiting", "waiting_offsets"),
+        ("Refused", "refused_offsets"),
+        ("Suspect", "suspect_offsets"),
+    ):
         rows += [
             (title, "{examples} examples in {source}:{first}..{last}".format(**part)) for part in found[key]
         ]
     rows += [("Problem", problem) for problem in found.get("problems", [])]
+    if found["lost_events"]:
+        rows.append(("Lost", f"retention took up to {found['lost_events']} events before they were read"))
     rows.append(("Rejected", str(found["rejected"])))
     return rows + [("", "{source}:{offset}: {reason}".format(**each)) for each in found["latest_rejections"]]
 

@@ -73,6 +73,7 @@ def simulate(
     plot: Path,
     tagger: str | None,
     encoder: str | None,
+    encoder_layers: int | None,
     as_json: bool,
     **chosen: Any,
 ) -> None:
@@ -88,7 +89,9 @@ def simulate(
         raise click.UsageError("--plot needs a .png, .svg or .pdf file in a folder that exists")
     contenders = _contenders(policies, epsilons, chosen)
     stream = _stream(sources, splits, test, order, warm_start, contenders[0])
-    recipe = Recipe(tagger or Recipe.tagger, encoder or Recipe.encoder)
+    recipe = Recipe(
+        tagger or Recipe.tagger, encoder or Recipe.encoder, encoder_layers or Recipe.encoder_layers
+    )
     batches = len(stream.ends) - 1
     stride = check_every or math.ceil(batches / _USUAL_CHECKS)
     runs = []

@@ -9,7 +9,7 @@ from consumer.commands import options as learning
 from consumer.commands.reports import print_status
 from consumer.status import read_status
 from slotstream.cli import options
-from slotstream.cli.output import err, progress_bar, report_rejections
+from slotstream.cli.output import counted, err, progress_bar, report_rejections
 from slotstream.errors import SlotstreamError
 
 
@@ -27,6 +27,7 @@ def train(
     state: Path,
     tagger: str | None,
     encoder: str | None,
+    encoder_layers: int | None,
     policy: str,
     as_json: bool,
     **chosen: Any,
@@ -37,9 +38,10 @@ def train(
     """
     from consumer.examples import Examples
     from consumer.history import Entry
+    from consumer.intake import Outcome
     from consumer.learner import Learner
     from consumer.metrics import Metrics
-    from consumer.recipe import blank_tagger
+    from consumer.recipe import Choice, blank_tagger
     from consumer.retraining import InlineRetrainer
     from consumer.store import open_for_writing
 
@@ -49,16 +51,21 @@ def train(
         task = bar.add_task("Training", total=None)
         retrainer = InlineRetrainer(lambda done: bar.update(task, total=1, completed=done))
         decisions: list[Entry] = []
-        blank = blank_tagger(store, tagger, encoder, settings.seed)
-        learner = Learner(store, settings, blank, retrainer, Metrics(state), decisions.append)
+        blank = blank_tagger(store, Choice(tagger, encoder, encoder_layers), settings.seed)
+        learner = Learner(
+            store, settings, blank, retrainer, Metrics(state), lambda entry, _: decisions.append(entry)
+        )
+        if learner.is_held:
+            raise SlotstreamError(f"{state} is held by a rollback; run `slotstream resume` first")
         receipt = learner.store(rows, {})
-        report_rejections(receipt.rejected)
-        outcomes = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in receipt.outcomes.items())
-        err.print(f"Read {receipt.outcomes.total()} rows: {outcomes or 'none'}.")
-        if len(receipt.rejected) == receipt.outcomes.total() or not Examples(store).position:
+        report_rejections(receipt.rejected, receipt.outcomes[Outcome.REJECTED])
+        err.print(f"Read {receipt.outcomes.total()} rows: {counted(receipt.outcomes)}.")
+        if receipt.outcomes[Outcome.REJECTED] == receipt.outcomes.total() or not Examples(store).position:
             raise SlotstreamError("the source holds no usable event")
         learner.train()
         learner.collect_retrain()
-    if not decisions[-1].published:
-        raise SlotstreamError(decisions[-1].explanation)
+        if not decisions[-1].published:
+            raise SlotstreamError(decisions[-1].explanation)
+        learner.settle()
+        learner.scrubber.scrub()
     print_status(read_status(state), as_json)

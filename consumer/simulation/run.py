@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 from consumer.history import Entry
 from consumer.learner import Learner
 from consumer.metrics import Metrics
-from consumer.recipe import blank_tagger
+from consumer.recipe import Choice, blank_tagger
 from consumer.retraining import InlineRetrainer
 from consumer.simulation.stream import Stream
 from consumer.store import open_for_writing
@@ -81,8 +81,15 @@ def _learn(
     entries: list[Entry] = []
     with tempfile.TemporaryDirectory(prefix="slotstream-") as folder, open_for_writing(Path(folder)) as store:
         # A new tagger for each run, so that none inherits features that another paid for.
-        blank = blank_tagger(store, recipe.tagger, recipe.encoder, settings.seed)
-        learner = Learner(store, settings, blank, InlineRetrainer(), Metrics(store.state), entries.append)
+        blank = blank_tagger(store, Choice(*astuple(recipe)), settings.seed)
+        learner = Learner(
+            store,
+            settings,
+            blank,
+            InlineRetrainer(),
+            Metrics(store.state),
+            lambda entry, _: entries.append(entry),
+        )
         for start, end in pairwise([0, *ends]):
             entries.clear()
             started = time.perf_counter()
@@ -91,15 +98,20 @@ def _learn(
             learner.note_pace(busy=end < ends[-1])
             if end and not points:
                 learner.train()
-                learner.collect_retrain()
-            while learner.has_work:
-                learner.update()
-                learner.collect_retrain()
+            learner.settle()
             seconds = time.perf_counter() - started
             if settings.name == "always":
                 seconds = sum(entry.seconds for entry in entries if entry.kind == Kind.SWAP)
             retrain = next((entry.reason for entry in entries if entry.kind == Kind.RETRAIN), None)
             published = any(entry.published for entry in entries)
-            points.append(Point(end, stream.f1(learner.served, end), seconds, retrain, published))
+            points.append(
+                Point(
+                    end,
+                    stream.f1(learner.model.tagger if learner.model else None, end),
+                    seconds,
+                    retrain,
+                    published,
+                )
+            )
             advance()
     return points

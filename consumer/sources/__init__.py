@@ -4,6 +4,9 @@ from typing import Any, Protocol
 
 from slotstream.events import Row
 
+MOST_BYTES = 1 << 24
+"""A batch closes once its events are this large."""
+
 
 class Source(Protocol):
     name: str

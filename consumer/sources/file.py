@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from zlib import crc32
 
+from consumer.sources import MOST_BYTES
 from slotstream.errors import BadEvent
-from slotstream.events import Row, decode_row, is_blank, read_line
+from slotstream.events import MAX_EVENT_BYTES, Row, decode_row, is_blank, read_line
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +31,7 @@ class FileSource:
         self._at_end = False
 
     def resume(self, cursor: Any) -> None:
-        if cursor:
-            self._offset, self._lines, self._fingerprint = cursor
+        self._offset, self._lines, self._fingerprint = cursor or (0, 0, _fingerprint(self._file, 0))
 
     def cursor(self) -> Any:
         return [self._offset, self._lines, self._fingerprint]
@@ -63,14 +63,17 @@ class FileSource:
         rows: list[Row] = []
         self._file.seek(0, os.SEEK_END)  # Drops the read buffer, which may hold rewritten bytes.
         self._file.seek(self._offset)
-        while len(rows) < limit and (line := read_line(self._file)):
-            row = None if is_blank(line) else decode_row(str(self._path), self._lines + 1, line)
+        source, stop = str(self._path), self._offset + MOST_BYTES
+        while len(rows) < limit and self._offset < stop and (line := read_line(self._file)):
+            row = None if is_blank(line) else decode_row(source, self._lines + 1, line)
             ended = line.endswith(b"\n")
             if not ended and row and isinstance(row.content, BadEvent) and row.content.code in _UNFINISHED:
                 break  # The writer may be midway. Whole JSON needs no newline: nothing can extend it.
-            self._offset, self._lines = self._file.tell(), self._lines + ended
+            # Asking the file costs a system call, and only a line that was cut needs it.
+            self._offset = self._offset + len(line) if len(line) <= MAX_EVENT_BYTES else self._file.tell()
+            self._lines += ended
             rows += [row] if row else []
-        self._at_end = len(rows) < limit
+        self._at_end = len(rows) < limit and self._offset < stop
         self._fingerprint = _fingerprint(self._file, self._offset)
         unread = os.fstat(self._file.fileno()).st_size - self._offset
         self.lag = 0 if self._at_end else round(unread * self._lines / self._offset)

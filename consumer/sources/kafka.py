@@ -1,60 +1,60 @@
 """Read every partition of one Kafka topic. The store holds the offsets; Kafka's copy is for lag tools."""
 
 import logging
+import math
 import time
 from contextlib import suppress
+from hashlib import blake2b
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.errors import (
     KafkaError,
+    KafkaTimeoutError,
     OffsetOutOfRangeError,
     RetriableError,
     UnknownTopicOrPartitionError,
     for_code,
 )
 
-from slotstream.broker import Topic
+from slotstream.broker import Refused, Topic
 from slotstream.events import Row, decode_row
 
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY_SECONDS = 5.0
 _PROBE_MS = 3000
+_MOST_FAILED_STARTS = 6  # With something listening that does not answer as Kafka does.
 
 
 class KafkaSource:
-    """Partitions are assigned, not subscribed to: one model needs them all, and no rebalance can drop one."""
+    """Partitions are assigned, not subscribed to: one model needs them all, and no rebalance can drop one.
 
-    def __init__(self, topic: Topic, group: str) -> None:
+    It waits for a broker that is down. With `patience`, it waits only so many seconds for the first answer.
+    """
+
+    def __init__(self, topic: Topic, group: str, patience: float = math.inf) -> None:
         self.name = f"kafka:{topic.name}"
         self.lag, self.connected = 0, True
         self._topic = topic
         self._topic_id: str | None = None
         self._offsets: dict[int, int] = {}
         self._ends: dict[int, int] = {}
-        self._looked_at = -_LOOK_EVERY_SECONDS
-        self._missing = False
-        with topic.explaining_errors():
-            self._admin = KafkaAdminClient(**topic.client_settings(), request_timeout_ms=_PROBE_MS)
-            self._consumer = KafkaConsumer(
-                **topic.client_settings(),
-                group_id=group,
-                enable_auto_commit=False,
-                auto_offset_reset="none",  # The only choice that tells us when retention has passed us.
-                isolation_level="read_committed",
-                allow_auto_create_topics=False,
-                reconnect_backoff_max_ms=2000,
-                metrics_enabled=False,
-            )
+        self._looked_at = -math.inf
+        self._missing, self._lost = False, 0
+        self._group, self._settings = group, topic.client_settings()
+        self._give_up_at, self._failed_starts = time.monotonic() + patience, 0
+        self._admin: Any = None
+        self._consumer: Any = None
 
     def resume(self, cursor: Any) -> None:
-        if cursor:
-            self._topic_id = cursor["topic_id"]
-            self._offsets = {int(partition): offset for partition, offset in cursor["offsets"].items()}
+        cursor = cursor or {}
+        self._topic_id, self._lost = cursor.get("topic_id"), cursor.get("lost", 0)
+        self._offsets = {int(partition): offset for partition, offset in cursor.get("offsets", {}).items()}
+        self._ends, self._looked_at = {}, -math.inf
 
     def cursor(self) -> Any:
-        return {"topic_id": self._topic_id, "offsets": self._offsets}
+        return {"topic_id": self._topic_id, "offsets": self._offsets, "lost": self._lost}
 
     def poll(self, limit: int, seconds: float) -> list[Row]:
         with self._topic.explaining_errors():
@@ -72,12 +72,11 @@ class KafkaSource:
         for partition, records in fetched.items():
             source = f"{partition.topic}[{partition.partition}]"
             for record in records:
-                tombstone = record.value is None
-                rows.append(
-                    Row(source, record.offset, None)
-                    if tombstone
-                    else decode_row(source, record.offset, record.value)
-                )
+                key = None if record.key is None else blake2b(record.key, digest_size=16).digest()
+                if record.value is None:
+                    rows.append(Row(source, record.offset, None, message_key=key))
+                else:
+                    rows.append(decode_row(source, record.offset, record.value, key))
             self._offsets[partition.partition] = records[-1].offset + 1
         self._measure_lag()
         return rows
@@ -95,8 +94,26 @@ class KafkaSource:
         return self.connected and bool(self._ends) and not self.lag
 
     def close(self) -> None:
-        self._consumer.close(autocommit=False, timeout_ms=_PROBE_MS)
-        self._admin.close()
+        if self._consumer:
+            self._consumer.close(autocommit=False, timeout_ms=_PROBE_MS)
+        if self._admin:
+            self._admin.close()
+
+    def _connect(self) -> None:
+        if not self._topic.is_listening():
+            raise KafkaTimeoutError
+        self._failed_starts += 1
+        self._admin = self._admin or KafkaAdminClient(**self._settings, request_timeout_ms=_PROBE_MS)
+        self._consumer = KafkaConsumer(
+            **self._settings,
+            group_id=self._group,
+            enable_auto_commit=False,
+            auto_offset_reset="none",  # The only choice that tells us when retention has passed us.
+            isolation_level="read_committed",
+            allow_auto_create_topics=False,
+            reconnect_backoff_max_ms=2000,
+            metrics_enabled=False,
+        )
 
     def _to_commit(self) -> dict[TopicPartition, OffsetAndMetadata]:
         return {self._partition(number): OffsetAndMetadata(self._offsets[number]) for number in self._ends}
@@ -115,12 +132,16 @@ class KafkaSource:
     def _look(self) -> None:
         """See what has become of the topic. An empty poll cannot tell a quiet broker from a dead one."""
         try:
+            if self._consumer is None:
+                self._connect()
             self._follow_topic()
         except (RetriableError, KeyError):  # kafka-python raises KeyError for a partition with no leader yet.
+            why = self._topic.why_unanswered()
+            hopeless = isinstance(why, Refused) or self._failed_starts >= _MOST_FAILED_STARTS
+            if self._consumer is None and (hopeless or time.monotonic() > self._give_up_at):
+                raise why from None
             if self.connected:
-                log.warning(
-                    "Kafka at %s is not answering for every partition; trying again", self._topic.servers
-                )
+                log.warning("Waiting: %s", why)
             self.connected = False
         else:
             if not self.connected:
@@ -162,6 +183,7 @@ class KafkaSource:
         offset = self._offsets.setdefault(number, first)
         if offset < first:
             log.error("Retention took up to %d unread events from %s[%d]", first - offset, *partition)
+            self._lost += first - offset
         elif offset > end:
             log.warning("%s[%d] now ends before our offset; reading it from the start", *partition)
         elif number in self._ends:

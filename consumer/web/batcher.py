@@ -7,12 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
 from slotstream.model import Model
-from slotstream.threads import usable_cores, use_threads
+from slotstream.taggers import Recipe
+from slotstream.threads import use_threads
 from slotstream.utterance import Prediction
 
 MAX_WAITING_CHARACTERS = 20_000_000
 _CHARACTERS_AT_ONCE = 50_000
-_WORTH_THREADS = 5000  # Characters. Below this a second thread gains little, and stalls if its core is busy.
 
 
 class Overloaded(Exception):
@@ -28,7 +28,7 @@ class Batcher:
         self._characters = 0
         self._lock = threading.Lock()
         self._worker = ThreadPoolExecutor(1, "tag")
-        self._threads = 0
+        self._recipe: Recipe | None = None
 
     def submit(self, texts: list[str]) -> Future[list[Prediction]]:
         answer, size = Future[list[Prediction]](), sum(map(len, texts)) + 20 * len(texts)
@@ -56,9 +56,9 @@ class Batcher:
             return
         try:
             model = self._current()
-            if (threads := usable_cores() if characters > _WORTH_THREADS else 1) != self._threads:
-                use_threads(threads)  # For this thread alone.
-                self._threads = threads
+            if model.tagger.recipe != self._recipe:  # A new one may have brought torch in.
+                use_threads(1)  # For this thread alone. A large batch is still shared out by chunks.
+                self._recipe = model.tagger.recipe
             predictions = iter(model.tag([text for texts, _ in batch for text in texts]))
         except Exception as error:
             for _, answer in batch:

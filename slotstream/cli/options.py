@@ -12,10 +12,12 @@ from slotstream.cli.lookup import find
 
 if TYPE_CHECKING:
     from slotstream.api import Client
+    from slotstream.broker import Topic
     from slotstream.events import Row
 
 F = TypeVar("F", bound=Callable[..., Any])
 Decorator = Callable[[F], F]
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def setting(flag: str, *names: str, **details: Any) -> Decorator[F]:
@@ -62,7 +64,7 @@ def _load_config(ctx: click.Context, _: click.Parameter, path: Path | None) -> N
 
 config: Decorator[Any] = setting(
     "--config",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=_FILE,
     is_eager=True,
     expose_value=False,
     callback=_load_config,
@@ -86,7 +88,38 @@ as_json: Decorator[Any] = click.option("--json", "as_json", is_flag=True, help="
 kafka: Decorator[Any] = together(
     setting("--bootstrap-servers", metavar="HOST:PORT", help="Kafka brokers, separated by commas."),
     setting("--topic", help="The Kafka topic."),
+    setting(
+        "--security-protocol",
+        type=click.Choice(["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], case_sensitive=False),
+        help="[default: SASL_SSL with a user name, SSL with a certificate, else PLAINTEXT]",
+    ),
+    setting(
+        "--sasl-mechanism",
+        type=click.Choice(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], case_sensitive=False),
+        default="PLAIN",
+    ),
+    setting("--sasl-username"),
+    setting("--sasl-password", help="Prefer SLOTSTREAM_SASL_PASSWORD: other users can see a command line."),
+    setting("--ssl-cafile", type=_FILE, help="Authorities to trust, as PEM.  [default: the system's]"),
+    setting("--ssl-certfile", type=_FILE, help="Our certificate, for mutual TLS."),
+    setting("--ssl-keyfile", type=_FILE, help="Its key, if that is in a file of its own."),
+    setting("--ssl-password", help="Of the key. Prefer SLOTSTREAM_SSL_PASSWORD."),
 )
+
+
+def take_topic(chosen: dict[str, Any]) -> "Topic | None":
+    """Remove the `kafka` options from a command's arguments."""
+    servers, name = chosen.pop("bootstrap_servers"), chosen.pop("topic")
+    security = {
+        key: chosen.pop(key) for key in list(chosen) if key.startswith(("security_", "sasl_", "ssl_"))
+    }
+    if bool(servers) != bool(name):
+        raise click.UsageError("--bootstrap-servers and --topic go together")
+    if not name:
+        return None
+    from slotstream.broker import Security, Topic
+
+    return Topic(servers, name, Security(**security))
 
 
 def folder_or_client(state: Path | None, url: str | None, token: str | None) -> "Path | Client":

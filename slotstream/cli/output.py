@@ -1,8 +1,8 @@
 """Results go to standard output and everything else to standard error. Users' text stays text."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 from rich.console import Console
@@ -38,6 +38,11 @@ def points(value: float | None) -> str:
     return "-" if value is None else f"{value:.1f}"
 
 
+def counted(counts: Mapping[Any, int]) -> str:
+    """As in: 3 added, 1 held out"""
+    return ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items() if count) or "none"
+
+
 def table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: Sequence[int] = (0,)
 ) -> Table:
@@ -65,11 +70,11 @@ def progress_bar() -> Progress:
     return Progress(*columns, TimeElapsedColumn(), console=err, transient=True, disable=not err.is_terminal)
 
 
-def report_rejections(rejected: "Sequence[tuple[Row, BadEvent]]") -> None:
+def report_rejections(rejected: "Sequence[tuple[Row, BadEvent]]", count: int) -> None:
     for row, error in rejected[:_REJECTIONS_SHOWN]:
         err.print(printable(f"Rejected {row.where}: {error}"))
-    if len(rejected) > _REJECTIONS_SHOWN:
-        err.print(f"... and {len(rejected) - _REJECTIONS_SHOWN} more rejected.")
+    if count > _REJECTIONS_SHOWN:
+        err.print(f"... and {count - _REJECTIONS_SHOWN} more rejected.")
 
 
 def good_events(rows: "Iterable[Row]") -> "Iterator[Event]":
@@ -81,7 +86,7 @@ def good_events(rows: "Iterable[Row]") -> "Iterator[Event]":
         elif row.content:
             good += 1
             yield row.content
-    report_rejections(rejected)
+    report_rejections(rejected, len(rejected))
     err.print(f"Read {good + len(rejected)} rows; rejected {len(rejected)}.")
     if not good:
         raise SlotstreamError("the source holds no usable event")

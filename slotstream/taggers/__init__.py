@@ -1,6 +1,6 @@
 """The contract that every tagger meets, and how to find one by name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # Named rather than imported, so that choosing one tagger never loads another's libraries.
 TAGGERS = {"rnn": "slotstream.taggers.rnn:RnnTagger", "linear": "slotstream.taggers.linear:LinearTagger"}
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_LAYERS = 1
 
 Progress = Callable[[float], None]
 """Called often during a full training, with the share that is done."""
@@ -26,6 +27,12 @@ class Recipe:
 
     tagger: str = "rnn"
     encoder: str | None = DEFAULT_ENCODER
+    encoder_layers: int | None = DEFAULT_LAYERS
+
+    @classmethod
+    def stored_in(cls, fields: Mapping[str, Any]) -> Self:
+        """Format 1 did not say how many layers: it always had two."""
+        return cls(fields["tagger"], fields["encoder"], fields.get("encoder_layers", fields["encoder"] and 2))
 
 
 class Snapshot(NamedTuple):
@@ -54,6 +61,9 @@ class Tagger(Protocol):
         `again` says that these texts will come back, so work on them is worth keeping. Without it the
         call changes nothing, and is safe on another thread while a copy of this tagger learns.
         """
+
+    def uncache(self, texts: Sequence[str]) -> None:
+        """Drop all work on these texts that was kept, by this tagger or a copy of it."""
 
     def snapshot(self) -> Snapshot: ...
 

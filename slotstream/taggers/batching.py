@@ -1,9 +1,12 @@
 """Batches of utterances of like length, so that little time goes on padding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+_Item = TypeVar("_Item")
 
 
 def by_length(lengths: Sequence[int], max_tokens: int) -> list[list[int]]:
@@ -32,6 +35,26 @@ def within(indices: list[int], sizes: Sequence[int], most: int) -> list[list[int
     return within(indices[:half], sizes, most) + within(indices[half:], sizes, most)
 
 
-def padding_mask(lengths: NDArray[np.int64], width: int | None = None) -> NDArray[np.bool_]:
-    """(utterances, width), true on real tokens."""
-    return np.arange(width or lengths.max()) < lengths[:, None]
+def padding_mask(lengths: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """(utterances, longest), true on real tokens."""
+    return np.arange(lengths.max()) < lengths[:, None]
+
+
+def row_filler(rows: int) -> int:
+    """Rows to add to a matrix. oneDNN compiles a kernel for each shape, so the shapes must be few."""
+    return -rows % (64 if rows > 256 else 32 if rows > 32 else 2)
+
+
+def chunks(
+    items: Iterable[_Item], characters: int, length: Callable[[Any], int] = lambda item: len(item.text)
+) -> Iterator[list[_Item]]:
+    """Take items until their texts reach so many characters, so that long texts cannot fill memory."""
+    chunk, size = [], 0
+    for item in items:
+        chunk.append(item)
+        size += length(item)
+        if size >= characters:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from slotstream.taggers.crf import Floats
-from slotstream.tokens import Offsets, token_ranges
+import numpy as np
+from numpy.typing import NDArray
+
+from slotstream.taggers.compiled import Floats, Ints, compiled
+from slotstream.taggers.crf import Spans
 from slotstream.utterance import PredictedSpan, Prediction, Utterance
 
 UNKNOWN = -1
@@ -22,43 +25,64 @@ class Labels:
         return 2 * len(self.slots) + 1
 
     def extend(self, examples: Iterable[Utterance]) -> None:
-        for example in examples:
-            for span in example.spans or ():
-                self.slots.setdefault(span.label, len(self.slots))
-            if example.intent is not None:
-                self.intents.setdefault(example.intent, len(self.intents))
+        slots, intents = self.slots, self.intents
+        for _, spans, intent in examples:
+            for _, _, label in spans or ():
+                if label not in slots:
+                    slots[label] = len(slots)
+            if intent is not None and intent not in intents:
+                intents[intent] = len(intents)
 
-    def tags(self, example: Utterance, tokens: Sequence[Offsets]) -> list[int]:
-        if example.spans is None:
-            return [UNKNOWN] * len(tokens)
-        tags = [0] * len(tokens)
-        for first, stop, label in token_ranges(tokens, example.spans):
-            begin = 2 * self.slots[label] + 1
-            tags[first:stop] = [begin] + [begin + 1] * (stop - first - 1)
-        return tags
+    def tags(self, examples: Sequence[Utterance], offsets: Ints, bounds: Ints) -> Ints:
+        """A tag for each token. A span that cuts a token takes all of it, unless the span before did."""
+        counts = [UNKNOWN if example.spans is None else len(example.spans) for example in examples]
+        spans = [
+            number
+            for example in examples
+            for start, end, label in example.spans or ()
+            for number in (start, end, self.slots[label])
+        ]
+        return _tags(np.array(spans, np.int64), np.array(counts, np.int64), offsets, bounds)
 
-    def intent(self, example: Utterance) -> int:
-        return UNKNOWN if example.intent is None else self.intents[example.intent]
+    def intent_numbers(self, examples: Sequence[Utterance]) -> Ints:
+        return np.array([UNKNOWN if each.intent is None else self.intents[each.intent] for each in examples])
 
     def add_intents(self, predictions: Sequence[Prediction], chances: Floats) -> None:
         """Give each prediction the likeliest intent of its row."""
-        names, best = list(self.intents), chances.astype(float).max(1).round(4)
-        for prediction, intent, chance in zip(
-            predictions, chances.argmax(1).tolist(), best.tolist(), strict=True
-        ):
-            prediction.intent, prediction.intent_confidence = names[intent], chance
+        if names := list(self.intents):
+            for prediction, intent, chance in zip(
+                predictions, chances.argmax(1).tolist(), _rounded(chances.max(1)), strict=True
+            ):
+                prediction.intent, prediction.intent_confidence = names[intent], chance
 
-    def add_spans(
-        self,
-        predictions: Sequence[Prediction],
-        tokens: Sequence[Sequence[Offsets]],
-        decoded: Iterable[tuple[int, int, int, int, float]],
-    ) -> None:
-        """Write the result of `crf.decode` into the predictions of the same utterances."""
-        names = list(self.slots)
-        for index, first, last, slot, confidence in decoded:
-            start, end = tokens[index][first][0], tokens[index][last][1]
-            value = predictions[index].text[start:end]
-            predictions[index].spans.append(
-                PredictedSpan(start, end, names[slot], value, round(confidence, 4))
+    def add_spans(self, predictions: Sequence[Prediction], offsets: Ints, spans: Spans) -> None:
+        """Write decoded spans into the predictions of the same utterances."""
+        names, (owners, firsts, lasts, slots) = list(self.slots), spans.places.T
+        columns = (column.tolist() for column in (owners, offsets[firsts, 0], offsets[lasts, 1], slots))
+        for owner, start, end, slot, confidence in zip(*columns, _rounded(spans.confidences), strict=True):
+            prediction = predictions[owner]
+            prediction.spans.append(
+                PredictedSpan(start, end, names[slot], prediction.text[start:end], confidence)
             )
+
+
+def _rounded(chances: NDArray[np.floating]) -> list[float]:
+    rounded: list[float] = chances.astype(float).round(4).tolist()
+    return rounded
+
+
+@compiled
+def _tags(spans: Ints, counts: Ints, offsets: Ints, bounds: Ints) -> Ints:
+    tags, at = np.zeros(len(offsets), np.int64), 0
+    for n in range(len(counts)):
+        token, stop = bounds[n], bounds[n + 1]
+        if counts[n] == UNKNOWN:
+            tags[token:stop] = UNKNOWN
+        for _ in range(counts[n]):
+            start, end, begin = spans[at], spans[at + 1], 2 * spans[at + 2] + 1
+            at, tag = at + 3, begin
+            while token < stop and offsets[token, 0] < end:
+                if offsets[token, 1] > start:
+                    tags[token], tag = tag, begin + 1
+                token += 1
+    return tags

@@ -10,12 +10,14 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from slotstream.taggers import DEFAULT_ENCODER, Progress, Recipe, Snapshot, crf
-from slotstream.taggers.batching import by_length, within
+from slotstream.taggers import DEFAULT_ENCODER, DEFAULT_LAYERS, Progress, Recipe, Snapshot, crf
+from slotstream.taggers.batching import chunks, within
+from slotstream.taggers.compiled import Ints
 from slotstream.taggers.encoder import Encoder
-from slotstream.taggers.features import FeatureCache, Features
+from slotstream.taggers.features import CHARACTERS_AT_ONCE, FeatureCache, Features
 from slotstream.taggers.labels import UNKNOWN, Labels
-from slotstream.taggers.network import Batch, Network
+from slotstream.taggers.network import Frozen, Network
+from slotstream.taggers.parallel import for_each
 from slotstream.taggers.schedule import warmup_cosine
 from slotstream.utterance import Prediction, Utterance
 
@@ -23,8 +25,8 @@ _BATCH = 32
 # Examples sorted by length at a time. It bounds the features held beyond the cache.
 _CHUNK, _CHUNK_CHARACTERS = 64 * _BATCH, 300_000
 _TOKENS_AT_ONCE = 2048
-_EPOCHS = 8
-_LEAST_STEPS = 300  # Eight epochs of a small dataset are too few steps.
+_EPOCHS, _LEAST_EPOCHS = 10, 3
+_LEAST_STEPS, _ENOUGH_EXAMPLES_SEEN = 300, 160_000
 _PEAK_RATE = 7e-3
 _UPDATE_RATE = 2e-3
 _AVERAGED_STEPS = 40
@@ -37,6 +39,16 @@ def native_dtype() -> torch.dtype:
     return torch.bfloat16 if cpu.get("avx512_bf16") or cpu.get("amx_bf16") else torch.float32
 
 
+def epochs_for(examples: int) -> int:
+    """More for a small dataset, to take enough steps. Fewer for a large one, which is encoded in each.
+
+    >>> [epochs_for(examples) for examples in (100, 5000, 40_000, 1_000_000)]
+    [75, 10, 4, 3]
+    """
+    usual = min(_EPOCHS, max(_LEAST_EPOCHS, _ENOUGH_EXAMPLES_SEEN // max(1, examples)))
+    return max(usual, math.ceil(_LEAST_STEPS / max(1, math.ceil(examples / _BATCH))))
+
+
 class _Student:
     """The network that takes the gradient steps."""
 
@@ -47,21 +59,19 @@ class _Student:
         )
         self._steps = 0
 
-    def step(self, examples: list[Utterance], features: list[Features], labels: Labels, rate: float) -> None:
-        batch = Batch.of(features)
-        tag_scores, intent_scores = self.network(batch)
-        pairs = zip(examples, features, strict=True)
+    def step(self, examples: list[Utterance], features: Features, labels: Labels, rate: float) -> None:
+        tag_scores, intent_scores = self.network(features)
         by_tag, by_transition = crf.gradients(
-            crf.potentials(tag_scores.detach().numpy()),
+            tag_scores.detach().numpy(),
             crf.links(self.network.transitions.detach().numpy()),
-            batch.bounds,
-            np.array([tag for example, each in pairs for tag in labels.tags(example, each.tokens)]),
+            features.bounds,
+            labels.tags(examples, features.offsets, features.bounds),
         )
         # The CRF gives its own gradients; this sum has the same ones.
         loss = (tag_scores * torch.from_numpy(by_tag)).sum()
         loss += (self.network.transitions * torch.from_numpy(by_transition)).sum()
         if labels.intents:
-            intents = torch.tensor([labels.intent(example) for example in examples])
+            intents = torch.from_numpy(labels.intent_numbers(examples))
             loss += _INTENT_WEIGHT * cross_entropy(
                 intent_scores, intents, ignore_index=UNKNOWN, reduction="sum"
             )
@@ -82,14 +92,15 @@ class RnnTagger:
 
     def __init__(self, recipe: Recipe, state: Path, seed: int) -> None:
         self.recipe = recipe
-        self._features = FeatureCache(Encoder(recipe.encoder or DEFAULT_ENCODER, state, native_dtype()))
+        name, layers = recipe.encoder or DEFAULT_ENCODER, recipe.encoder_layers or DEFAULT_LAYERS
+        self._features = FeatureCache(Encoder(name, layers, state, native_dtype()))
         self._random = np.random.default_rng(seed)
         self._forget()
 
     def train(self, examples: Sequence[Utterance], progress: Progress | None = None) -> None:
         self._forget()
         student = self._student_for(examples)
-        epochs = max(_EPOCHS, math.ceil(_LEAST_STEPS / max(1, math.ceil(len(examples) / _BATCH))))
+        epochs = epochs_for(len(examples))
         seen = 0
         for _ in range(epochs):
             for batch, features in self._shuffled_batches(examples):
@@ -112,19 +123,18 @@ class RnnTagger:
             for average, now in pairs:
                 average.data.lerp_(now.data, weight)
 
-    @torch.no_grad()
     def tag(self, texts: Sequence[str], *, again: bool = False) -> list[Prediction]:
         predictions = [Prediction(text, []) for text in texts]
-        visible = [prediction for prediction in predictions if prediction.text.strip()]
-        links = crf.links(self._average.transitions.detach().numpy())
-        features_of = self._features.get if again else self._features.compute
-        sizes = [len(prediction.text) for prediction in visible]
-        for indices in _split(np.arange(len(visible)), _CHUNK, sizes, _CHUNK_CHARACTERS):
-            chunk = [visible[i] for i in indices]
-            features = features_of([prediction.text for prediction in chunk])
-            for batch in by_length([len(each.tokens) for each in features], _TOKENS_AT_ONCE):
-                self._predict([chunk[i] for i in batch], [features[i] for i in batch], links)
+        visible = (prediction for prediction in predictions if prediction.text.strip())
+        if again:
+            for chunk in chunks(visible, _CHUNK_CHARACTERS):
+                self._predict_from_cache(chunk)
+        else:
+            for_each(self._predict_afresh, list(chunks(visible, CHARACTERS_AT_ONCE)))
         return predictions
+
+    def uncache(self, texts: Sequence[str]) -> None:
+        self._features.drop(texts)
 
     def snapshot(self) -> Snapshot:
         arrays = {name: weights.numpy().copy() for name, weights in self._average.state_dict().items()}
@@ -142,14 +152,16 @@ class RnnTagger:
 
     def _start(self, labels: Labels, steps: int) -> None:
         self._labels, self._steps = labels, steps
-        self._average = Network(self._features.width, len(labels.slots), len(labels.intents)).eval()
+        self._average = Network(self._features.width, labels.tag_count, len(labels.intents)).eval()
         self._student: _Student | None = None  # Most copies only ever tag.
+        self._frozen: Frozen | None = None
 
     def _student_for(self, examples: Sequence[Utterance]) -> _Student:
         """Add rows for new labels to the weights, their average and the optimiser's moments."""
         self._student = self._student or _Student(self._average)
+        self._frozen = None
         self._labels.extend(examples)
-        for name, shape in Network.head_shapes(len(self._labels.slots), len(self._labels.intents)).items():
+        for name, shape in Network.head_shapes(self._labels.tag_count, len(self._labels.intents)).items():
             average = self._average.get_parameter(name)
             if average.shape != shape:
                 for tensor in (average, *self._student.tensors_shaped_like(name)):
@@ -158,29 +170,37 @@ class RnnTagger:
                     tensor.data = grown
         return self._student
 
-    def _shuffled_batches(
-        self, examples: Sequence[Utterance]
-    ) -> Iterator[tuple[list[Utterance], list[Features]]]:
-        order, sizes = self._random.permutation(len(examples)), [len(each.text) for each in examples]
-        for indices in _split(order, _CHUNK, sizes, _CHUNK_CHARACTERS):
-            chunk = [examples[i] for i in indices]
-            features = self._features.get([example.text for example in chunk])
-            lengths = [len(each.tokens) for each in features]
-            ranked = np.argsort(lengths * self._random.uniform(1, 1.2, len(chunk)))  # Like, not equal.
-            batches = _split(ranked, _BATCH, lengths, _TOKENS_AT_ONCE)
-            for batch in (batches[number] for number in self._random.permutation(len(batches))):
-                yield [chunk[i] for i in batch], [features[i] for i in batch]
+    def _shuffled_batches(self, examples: Sequence[Utterance]) -> Iterator[tuple[list[Utterance], Features]]:
+        for indices in _equal_parts(self._random.permutation(len(examples)), _CHUNK):
+            for chunk in chunks(map(examples.__getitem__, indices), _CHUNK_CHARACTERS):
+                encoded = self._features.get([example.text for example in chunk])
+                lengths = list(map(len, encoded))
+                ranked = np.argsort(lengths * self._random.uniform(1, 1.2, len(chunk)))  # Like, not equal.
+                parts = _equal_parts(ranked, _BATCH)
+                batches = [batch for part in parts for batch in within(part, lengths, _TOKENS_AT_ONCE)]
+                for batch in (batches[number] for number in self._random.permutation(len(batches))):
+                    yield [chunk[i] for i in batch], self._features.joined([encoded[i] for i in batch])
 
-    def _predict(self, predictions: list[Prediction], features: list[Features], links: crf.Floats) -> None:
-        batch = Batch.of(features)
-        tag_scores, intent_scores = self._average(batch)
-        decoded = crf.decode(crf.potentials(tag_scores.numpy()), links, batch.bounds)
-        self._labels.add_spans(predictions, [each.tokens for each in features], decoded)
-        if self._labels.intents:
-            self._labels.add_intents(predictions, intent_scores.softmax(1).numpy())
+    def _predict_from_cache(self, predictions: list[Prediction]) -> None:
+        encoded = self._features.get([prediction.text for prediction in predictions])
+
+        def predict(batch: list[int]) -> None:
+            self._predict([predictions[i] for i in batch], self._features.joined([encoded[i] for i in batch]))
+
+        for_each(predict, within(list(range(len(encoded))), list(map(len, encoded)), _TOKENS_AT_ONCE // 2))
+
+    def _predict_afresh(self, predictions: list[Prediction]) -> None:
+        self._predict(predictions, self._features.compute([prediction.text for prediction in predictions]))
+
+    @torch.inference_mode()
+    def _predict(self, predictions: list[Prediction], features: Features) -> None:
+        frozen = self._frozen = self._frozen or Frozen(self._average, features.vectors.dtype)
+        tag_scores, intent_chances = frozen(features)
+        self._labels.add_spans(
+            predictions, features.offsets, crf.decode(tag_scores, frozen.links, features.bounds)
+        )
+        self._labels.add_intents(predictions, intent_chances)
 
 
-def _split(indices: crf.Ints, count: int, sizes: Sequence[int], most: int) -> list[list[int]]:
-    """Equal parts of at most `count` indices, and smaller ones where their sizes would pass `most`."""
-    parts = np.array_split(indices, max(1, math.ceil(len(indices) / count)))
-    return [small for part in parts for small in within(part.tolist(), sizes, most)]
+def _equal_parts(indices: Ints, most: int) -> Iterator[list[int]]:
+    return (part.tolist() for part in np.array_split(indices, max(1, math.ceil(len(indices) / most))))

@@ -36,6 +36,7 @@ function worries(status) {
   return [
     ...status.problems,
     status.version === null && "no model yet",
+    status.held && `version ${status.version} is held by a rollback`,
     status.refusals > 0 && `publishing is held: ${status.refusals} refused in a row`,
     status.reservoir_f1_interval?.[1] < floor && "F1 is more than ε below the reference",
   ].filter(Boolean);

@@ -1,3 +1,5 @@
+-- Each file takes a store from the format before it to its own.
+
 -- Ids only rise, and a correction takes a new one, so the highest ids are the most recent examples.
 CREATE TABLE examples (
     id        INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -24,10 +26,10 @@ CREATE TABLE changes (
     kind     TEXT NOT NULL CHECK (kind IN ('added', 'corrected', 'released', 'deleted'))
 );
 
--- Texts given to training, even if deleted since. None of them may ever be held out.
+-- Texts that were given to training, and whose examples may be gone. None may ever be held out.
 CREATE TABLE learned_texts (text_key INTEGER PRIMARY KEY);
 
--- A hash of each version of each example, so that a replay cannot undo a correction or a deletion.
+-- Hashes of the versions that were corrected or deleted, so that a replay cannot undo a correction or a deletion.
 CREATE TABLE versions (hash BLOB PRIMARY KEY) WITHOUT ROWID;
 
 CREATE TABLE rejections (

@@ -1,0 +1,135 @@
+"""`slotstream forget`."""
+
+import re
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from consumer.commands.operate import ask, report
+from consumer.selection import Selection
+from consumer.store import Store, open_for_asking
+from slotstream.cli import options
+from slotstream.cli.output import err
+from slotstream.errors import SlotstreamError
+
+
+def _offsets(_: click.Context, __: click.Parameter, value: str | None) -> tuple[int | None, int | None]:
+    if value is None:
+        return None, None
+    if not (found := re.fullmatch(r"(\d{0,18}) *(\.\.|-|:)? *(\d{0,18})", value.strip())) or not (
+        found[1] or found[3]
+    ):
+        raise click.BadParameter("give FIRST..LAST, FIRST.., ..LAST or one offset")
+    if not found[2] and found[3]:
+        raise click.BadParameter("put .. between the two ends")
+    first, last = (int(end) if end else None for end in (found[1], found[3] if found[2] else found[1]))
+    if first is not None and last is not None and first > last:
+        raise click.BadParameter("the first offset is past the last")
+    return first, last
+
+
+def _time(_: click.Context, param: click.Parameter, value: str | None) -> float | None:
+    """A range includes both ends, so `--until` takes in all of the day, minute or second it names."""
+    if value is None:
+        return None
+    try:
+        start = datetime.fromisoformat(value.strip()).timestamp()
+    except ValueError:
+        raise click.BadParameter(
+            "give a time such as 2027-01-31T14:05, local unless it names a zone"
+        ) from None
+    clock = re.search(r"[T ](\d\d)(:?\d\d)?(:?\d\d)?([.,]\d+)?", value.strip())
+    length = (86_400, 3600, 60, 1, 0.001)[clock.lastindex or 0 if clock else 0]
+    return start + length - 1e-6 if param.name == "until" else start
+
+
+@click.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--id", "more_ids", multiple=True, help="The same as an ID argument.")
+@click.option("--text", "texts", multiple=True, help="The exact text of an example, whatever its id.")
+@click.option("--offsets", metavar="FIRST..LAST", callback=_offsets, help="Kafka offsets or line numbers.")
+@click.option(
+    "--source", "sources", multiple=True, help="A file, a topic, or a partition such as 'topic[0]'."
+)
+@click.option("--since", metavar="TIME", callback=_time, help="Stored at or after this time.")
+@click.option("--until", metavar="TIME", callback=_time, help="Stored at or before this time.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@options.state
+@options.as_json
+@options.config
+def forget(
+    ids: tuple[str, ...],
+    more_ids: tuple[str, ...],
+    texts: tuple[str, ...],
+    offsets: tuple[int | None, int | None],
+    sources: tuple[str, ...],
+    since: float | None,
+    until: float | None,
+    yes: bool,
+    state: Path,
+    as_json: bool,
+) -> None:
+    """Remove examples and rejections for good, and ask for a retrain.
+
+    What matches every option given is removed, and a replay does not bring it back. Ranges include both ends.
+    """
+    with open_for_asking(state) as store:
+        keys = _keys(store, ids + more_ids, texts) if ids or more_ids or texts else None
+        selection = Selection(keys, _sources(store, sources, offsets != (None, None)), *offsets, since, until)
+        if selection == Selection():
+            raise click.UsageError(
+                "say what to forget: an ID, --text, --offsets, --source, --since or --until"
+            )
+        selection = selection.as_of_now(store)
+        counts = selection.counts(store)
+        if not any(counts.values()):
+            report(counts, "Nothing stored matches.", as_json)
+            return
+        err.print("This removes {examples} examples and {rejections} rejections for good.".format(**counts))
+        if not yes:
+            click.confirm("Forget them?", abort=True, err=True)
+        answer = ask(store, {"do": "forget", "selection": asdict(selection)})
+    words = "Forgot {examples} examples and {rejections} rejections.".format(**answer)
+    if answer["examples"]:
+        start = "run `slotstream retrain` or the daemon" if answer["alone"] else "the daemon is starting one"
+        start = "`resume` starts one" if answer["held"] else start
+        words += f" The served model reflects them until a retrain: {start}."
+    report(answer, words, as_json)
+    if not answer["scrubbed"]:
+        raise SlotstreamError(
+            "their text may still be in the store's free space; the daemon tries again to scrub it"
+        )
+
+
+def _keys(store: Store, ids: tuple[str, ...], texts: tuple[str, ...]) -> list[str]:
+    from slotstream.events import Event
+    from slotstream.utterance import Utterance, text_key
+
+    keys = [Event(Utterance(""), each).key for each in ids] + [Event(Utterance(text)).key for text in texts]
+    for text in texts:
+        with_text = store.execute(
+            "SELECT key FROM examples WHERE text_key = ? AND text = ?", (text_key(text), text)
+        )
+        keys += [key for (key,) in with_text]
+    return keys
+
+
+def _sources(store: Store, named: tuple[str, ...], needs_one: bool) -> list[str] | None:
+    """Each partition and file counts its own offsets, so a range must be about one of them."""
+    if not named and not needs_one:
+        return None
+    known = [
+        source
+        for (source,) in store.execute("SELECT source FROM examples UNION SELECT source FROM rejections")
+    ]
+    chosen = [source for source in known if not named or any(_is_named(source, name) for name in named)]
+    if (named and not chosen) or (needs_one and len(chosen) > 1):
+        problem = "offsets need one --source" if chosen else "nothing is stored from that --source"
+        raise click.UsageError(f"{problem}; choose from {', '.join(map(repr, chosen or known))}")
+    return chosen
+
+
+def _is_named(source: str, name: str) -> bool:
+    return name in (source, re.sub(r"\[\d+\]$", "", source)) or Path(source).resolve() == Path(name).resolve()

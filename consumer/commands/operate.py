@@ -1,0 +1,129 @@
+"""`slotstream retrain`, `rollback` and `resume`. Each works with or without a running daemon."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from consumer import history, requests
+from consumer.store import Store, open_for_asking, open_for_writing
+from policy.decision import Kind
+from policy.settings import Settings
+from slotstream.checkpoints import Checkpoints
+from slotstream.cli import options
+from slotstream.cli.output import err, print_json, printable, progress_bar
+from slotstream.errors import SlotstreamError
+
+
+@click.command()
+@options.state
+@options.as_json
+@options.config
+def retrain(state: Path, as_json: bool) -> None:
+    """Retrain fully now. The new model must pass the guard.
+
+    A running daemon does it in the background. With none, this command does it.
+    """
+    with open_for_asking(state) as store:
+        before = history.read(store, last=1)
+        answer = ask(store, {"do": "retrain"}, then_learn=True)
+        since = [
+            entry for entry in history.read(store, last=100) if not before or entry.time > before[0].time
+        ]
+    ending = next((entry for entry in reversed(since) if entry.kind in (Kind.SWAP, Kind.DISCARD)), None)
+    if ending is None or not answer["alone"]:
+        words = (
+            "It starts after `slotstream resume`."
+            if answer["held"]
+            else "`slotstream history` will show its end."
+        )
+        report(answer | {"outcome": "asked"}, f"Asked for a retrain. {words}", as_json)
+    elif ending.error:
+        raise SlotstreamError(ending.explanation)
+    else:
+        version = since[-1].version
+        report(
+            answer | {"outcome": ending.kind, "version": version},
+            f"Serving version {version}: {ending.explanation}.",
+            as_json,
+        )
+
+
+@click.command()
+@click.argument("version", type=click.IntRange(1), required=False)
+@options.state
+@options.as_json
+@options.config
+def rollback(version: int | None, state: Path, as_json: bool) -> None:
+    """Serve an earlier version, and hold it until `resume`.
+
+    With no VERSION, the kept one that was served before the current one. `status` lists those that are kept.
+    Events are still stored meanwhile.
+    """
+    with open_for_asking(state) as store:
+        if version is None:
+            checkpoints = Checkpoints(state)
+            if not (earlier := checkpoints.before(checkpoints.pointer())):
+                raise SlotstreamError("no earlier version is kept")
+            version = earlier[0]
+        answer = ask(store, {"do": "rollback", "version": version})
+    report(answer, f"Serving version {version}, held until `slotstream resume`.", as_json)
+
+
+@click.command()
+@options.state
+@options.as_json
+@options.config
+def resume(state: Path, as_json: bool) -> None:
+    """End a rollback, and learn on from the held version.
+
+    All that was stored since that version is learned, so `forget` or correct any bad events first.
+    """
+    with open_for_asking(state) as store:
+        answer = ask(store, {"do": "resume"})
+    when = "when the daemon starts" if answer["alone"] else "now"
+    words = f"Learning goes on from version {answer['version']} {when}."
+    report(answer, words if answer["resumed"] else "No version was being held.", as_json)
+
+
+def ask(store: Store, request: dict[str, Any], *, then_learn: bool = False) -> requests.Answer:
+    """The answer says whether this command acted `alone`, with no daemon."""
+    alone = False
+
+    def answer_alone() -> None:
+        nonlocal alone
+        with open_for_writing(store.state) as locked:
+            _answer(locked, then_learn)
+        alone = True
+
+    def waiting() -> None:
+        err.print(f"Waiting for the process that is learning in {store.state} to finish its step.")
+
+    return requests.ask(store, request, answer_alone, waiting) | {"alone": alone}
+
+
+def report(answer: requests.Answer, words: str, as_json: bool) -> None:
+    if as_json:
+        print_json({name: value for name, value in answer.items() if name != "alone"})
+    else:
+        click.echo(printable(words))
+
+
+def _answer(store: Store, then_learn: bool) -> None:
+    """With the settings that the folder last ran under."""
+    from consumer.learner import Learner
+    from consumer.metrics import Metrics
+    from consumer.recipe import Choice, blank_tagger
+    from consumer.retraining import InlineRetrainer
+
+    kept = store.note("settings") or {}
+    settings = Settings(**{field.name: kept[field.name] for field in fields(Settings) if field.name in kept})
+    with progress_bar() as bar:
+        task = bar.add_task("Training", total=None, visible=then_learn)
+        retrainer = InlineRetrainer(lambda done: bar.update(task, total=1, completed=done))
+        blank = blank_tagger(store, Choice(), settings.seed)
+        learner = Learner(store, settings, blank, retrainer, Metrics(store.state), lambda *_: None)
+        requests.answer_all(store, learner)
+        if then_learn:
+            learner.settle()
