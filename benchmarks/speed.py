@@ -52,7 +52,7 @@ def measure(tagger, learn, test):
 
 
 def backlog(name, learn, test, seed, *arguments):
-    """A real daemon meets the whole dataset in a file. Returns its rate, the seconds after that, and its F1."""
+    """A real daemon meets the whole dataset in a file. Returns its rate, the seconds after, and its F1."""
     with tempfile.TemporaryDirectory() as folder:
         source, state = processes.write_events(Path(folder, "events"), with_ids(learn)), Path(folder, "state")
         options = "--from", source, "--tagger", name, "--seed", seed, "--policy", "never", "--until-idle"

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from slotstream.broker import Topic
-from tests.broker import Broker
+from tests.broker.secure import SecureBroker
 from tests.helpers import DEMO, cli, need, write_events
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -16,8 +16,8 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
-    need("java", "mvn")
-    with Broker(tmp_path_factory.mktemp("kafka")) as started:
+    need("java", "mvn", "openssl")
+    with SecureBroker(tmp_path_factory.mktemp("kafka")) as started:
         yield started
 
 
@@ -39,3 +39,17 @@ def trained(tmp_path_factory):
 def state(trained, tmp_path):
     """A copy of `trained` to change."""
     return shutil.copytree(trained, tmp_path / "state")
+
+
+@pytest.fixture(scope="session")
+def trained_linear(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("linear")
+    source = write_events(folder / "events.jsonl", DEMO[:800])
+    cli("train", source, "--state", folder / "state", "--tagger", "linear")
+    return folder / "state"
+
+
+@pytest.fixture
+def linear(trained_linear, tmp_path):
+    """Like `state`, with the tagger whose processes start sooner."""
+    return shutil.copytree(trained_linear, tmp_path / "linear")

@@ -78,6 +78,20 @@ def wait_for(condition, seconds=120):
     return value
 
 
+def children_of(pid):
+    """Those that have become retrains."""
+    need("pgrep")
+    found = subprocess.run(["pgrep", "-P", str(pid), "-f", "retrain-child"], capture_output=True)
+    return list(map(int, found.stdout.split()))
+
+
+def has_ended(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
 @contextmanager
 def running(*command, log, **options):
     with log.open("ab") as file:
@@ -87,7 +101,8 @@ def running(*command, log, **options):
     finally:
         process.kill()
         process.wait()
-        print(log.read_text()[-6000:])
+        if sys.exception():
+            print(log.read_text()[-6000:])
 
 
 class Daemon:

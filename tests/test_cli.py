@@ -166,7 +166,7 @@ def test_mistakes_get_a_clear_message(tmp_path, arguments, message):
     assert message in cli(*arguments, "--state", tmp_path / "state", status=status).stderr
 
 
-def test_a_damaged_checkpoint_is_named(state):
+def test_with_no_checkpoint_to_fall_back_to_the_damaged_one_is_named(state):
     (checkpoint,) = state.glob("checkpoints/*.safetensors")
     checkpoint.write_bytes(checkpoint.read_bytes()[:-9])
     assert f"{checkpoint} is damaged" in cli("query", "hi", "--state", state, status=1).stderr

@@ -12,18 +12,11 @@ import slotstream
 from consumer.retrain_process import SubprocessRetrainer
 from consumer.retraining import Failed, Job
 from slotstream.taggers import Recipe
-from tests.helpers import COMMAND, DEMO, cli, f1_on, need, started, wait_for, write_events
+from tests.helpers import COMMAND, DEMO, children_of, cli, f1_on, has_ended, started, wait_for, write_events
 
 
 def child_of(daemon):
-    need("pgrep")
-    command = ["pgrep", "-P", str(daemon.process.pid), "-f", "retrain-child"]
-    return int(daemon.wait_for(lambda: subprocess.run(command, capture_output=True).stdout))
-
-
-def has_ended(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-    return state.strip()[:1] in ("", "Z")
+    return daemon.wait_for(lambda: children_of(daemon.process.pid))[0]
 
 
 def test_thirty_examples_from_nothing_with_a_bad_line_and_no_final_newline(tmp_path):

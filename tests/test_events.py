@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from slotstream.errors import REJECTION_CODES, BadEvent
-from slotstream.events import MAX_EVENT_BYTES, Event, decode, encode
+from slotstream.events import MAX_EVENT_BYTES, Event, decode, decode_row, encode, key_in
 from slotstream.utterance import Utterance
-from tests.helpers import marked
+from tests.helpers import DEMO, marked
 
 HARD_TEXTS = [
     "ask [Prof.](title) [Okoye](name)",
@@ -123,3 +123,20 @@ def test_any_payload_is_rejected_or_survives_a_round_trip(payload):
         assert error.code in REJECTION_CODES
     else:
         assert decode(encode(decoded)) == decoded
+
+
+@given(st.sampled_from(DEMO[:50]), st.data())
+def test_a_mangled_event_is_read_or_rejected(sent, data):
+    payload = bytearray(encode(sent._replace(id="a")))
+    scraps = st.binary(max_size=2) | st.sampled_from(
+        [b"1e999", b"NaN", b"-", b"9" * 5000, b"\\ud800", b"[" * 300]
+    )
+    for _ in range(data.draw(st.integers(1, 3))):
+        at = data.draw(st.integers(0, len(payload)))
+        payload[at : at + data.draw(st.integers(0, 3))] = data.draw(scraps)
+    row = decode_row("test", 0, bytes(payload))
+    if isinstance(row.content, BadEvent):
+        assert row.content.code in REJECTION_CODES
+        assert (key_in(row.payload) or "id:").startswith(("id:", "text:"))
+    else:
+        assert decode(encode(row.content)) == row.content

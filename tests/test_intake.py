@@ -1,3 +1,4 @@
+import json
 import sqlite3
 from contextlib import ExitStack
 
@@ -6,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from consumer import intake
+from consumer import intake, rejections
 from consumer.examples import Examples, to_utterance
 from consumer.holdout import HoldOut
 from consumer.intake import Intake
@@ -14,7 +15,7 @@ from consumer.status import read_status
 from consumer.store import open_for_reading, open_for_writing
 from policy.settings import Settings
 from slotstream.errors import SlotstreamError
-from slotstream.events import Event, decode_row
+from slotstream.events import Event, decode_row, encode
 from slotstream.utterance import Utterance, text_key
 from tests.helpers import marked, rows
 
@@ -223,3 +224,35 @@ def test_a_newer_format_is_refused(folder):
     ).connection.close()
     with pytest.raises(SlotstreamError, match="format 99"), ExitStack() as stack:
         stack.enter_context(open_for_reading(folder.store.state))
+
+
+def bad(offset, **fields):
+    return decode_row("t", offset, json.dumps({"spans": 1} | fields).encode())
+
+
+def test_rejections_are_pruned_by_count_and_size_and_still_counted(folder, monkeypatch):
+    monkeypatch.setattr(rejections, "MOST_KEPT", 5)
+    monkeypatch.setattr(rejections, "MOST_BYTES", 1000)
+    folder.intake.accept([bad(offset) for offset in range(8)], {})
+    assert [each.offset for each in rejections.read(folder.store)] == [3, 4, 5, 6, 7]
+    folder.intake.accept([bad(8, text="a" * 960)], {})
+    assert [each.offset for each in rejections.read(folder.store)] == [7, 8]
+    assert read_status(folder.store.state)["rejected"] == 9
+
+
+def test_a_deletion_takes_the_rejections_of_its_example_and_a_replay_brings_none_back(folder):
+    sent = [bad(0, id="a", text="secret"), bad(1, id="b")]
+    folder.intake.accept(sent, {})
+    folder.send(Event(Utterance(""), "a", deleted=True))
+    assert folder.intake.accept(sent, {}).outcomes == {"superseded": 1, "rejected": 1}
+    assert [each.offset for each in rejections.read(folder.store)] == [1]
+
+
+def test_a_retry_stores_what_now_fits_and_undoes_nothing_newer(folder, monkeypatch):
+    events = Event(OSLO, "a"), Event(WRONG, "b"), Event(marked("hi"), "b")
+    with monkeypatch.context() as patch:
+        patch.setattr(intake, "MAX_LABELS", 1)
+        folder.intake.accept([bad(9), *(decode_row("t", n, encode(e)) for n, e in enumerate(events))], {})
+    assert folder.intake.retry_rejections().outcomes == {"rejected": 1, "added": 1, "superseded": 1}
+    assert folder.logged() == [marked("hi"), OSLO]
+    assert [each.offset for each in rejections.read(folder.store)] == [9]

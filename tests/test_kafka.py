@@ -1,6 +1,7 @@
 """The producer and the Kafka source against a real broker."""
 
-from contextlib import closing
+import shutil
+from contextlib import ExitStack, closing
 
 import httpx
 import pytest
@@ -114,21 +115,51 @@ def test_events_that_retention_took_are_reported(topic, source, admin, caplog):
     source.resume({"topic_id": None, "offsets": {"0": 10}})
     assert contents(drained(source)) == DEMO[25:30]
     assert "Retention took up to 15 unread events" in caplog.text
+    assert source.cursor()["lost"] == 15
 
 
-def test_the_daemon_outlives_a_broker_restart_and_resumes_from_its_own_offsets(broker, topic, state):
+def test_a_tombstone_deletes_what_came_with_its_key_only_if_asked_to(topic, linear):
+    def run(*messages, options=()):
+        with closing(KafkaProducer(bootstrap_servers=topic.servers)) as producer:
+            for key, value in messages:
+                producer.send(topic.name, value, key=key).get()
+        with started("consume", linear, *flags(topic), "--until-idle", *options) as daemon:
+            assert daemon.process.wait(60) == 0
+        return daemon.status()["examples"], daemon.status()["rejected"]
+
+    send(topic, [])
+    first, second, third = (b"\0\0\0\0\x07" + encode(event) for event in DEMO[800:803])
+    sent = (b"ann", first), (b"ann", second), (b"ann", b"{"), (b"bo", third), (None, encode(DEMO[803]))
+    assert run(*sent, (b"ann", None)) == (804, 1)
+    assert run((b"ann", None), (b"nobody", None), *sent[:3], options=["--tombstones"]) == (802, 0)
+
+
+def test_a_batch_job_gives_up_on_a_broker_that_never_answers():
+    nobody = connection.Topic(f"127.0.0.1:{free_port()}", "t")
+    with (
+        closing(KafkaSource(nobody, "g", patience=0.5)) as source,
+        pytest.raises(SlotstreamError, match="no answer"),
+    ):
+        drained(source)
+
+
+def test_the_daemon_waits_for_the_broker_and_resumes_from_its_own_offsets(broker, topic, linear, tmp_path):
+    state, late = linear, shutil.copytree(linear, tmp_path / "late")
     send(topic, DEMO[800:900], partitions=3)
-    with started("consume", state, *flags(topic), "--group", topic.name) as daemon:
+    with started("consume", state, *flags(topic), "--group", topic.name) as daemon, ExitStack() as stack:
         daemon.wait_for(lambda: daemon.status()["examples"] == 900)
         broker.stop()
         try:
-            daemon.wait_for(lambda: "broker" in httpx.get(f"{daemon.url}/healthz").text)
-            assert httpx.get(f"{daemon.url}/readyz").status_code == 200
+            daemons = daemon, stack.enter_context(started("consume", late, *flags(topic)))
+            for each in daemons:
+                each.wait_for(lambda url=each.url: "broker" in httpx.get(f"{url}/healthz").text)
+                assert httpx.get(f"{each.url}/readyz").status_code == 200
         finally:
             broker.start()
         send(topic, DEMO[900:1000])
-        daemon.wait_for(lambda: daemon.status()["examples"] == 1000)
-        assert httpx.get(f"{daemon.url}/healthz").status_code == 200
+        for each in daemons:
+            each.wait_for(lambda status=each.status: status()["examples"] == 1000)
+            assert httpx.get(f"{each.url}/healthz").status_code == 200
     send(topic, DEMO[1000:1050])
     with started("consume", state, *flags(topic), "--group", topic.name) as daemon:
         daemon.wait_for(lambda: daemon.status()["examples"] == 1050)

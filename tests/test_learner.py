@@ -17,6 +17,7 @@ from consumer.store import open_for_writing
 from policy.settings import Settings
 from slotstream.checkpoints import Checkpoints, Pointer
 from slotstream.events import Event
+from slotstream.scoring import is_right
 from slotstream.taggers.rnn import RnnTagger
 from slotstream.utterance import text_key
 from tests.helpers import DEMO, f1_on, marked, rows
@@ -191,3 +192,41 @@ def test_old_checkpoints_are_pruned_and_a_loaded_model_can_follow(loop):
     assert model.tag(["hello"])[0].version == 1
     assert model.latest().tag(["hello"])[0].version == history.read(loop.store)[-1].version > 10
     assert loop.start().learner.model  # The anchor is still there.
+
+
+@pytest.mark.parametrize("tagger", ["rnn", "linear"])
+def test_a_correction_is_learned_against_its_neighbours_and_outlives_a_retrain(request, tagger):
+    loop = Loop(request.getfixturevalue("state" if tagger == "rnn" else tagger))
+    old = next(event for event in DEMO if event.utterance.intent == "book_train")
+    (corrected,) = relabelled(
+        [old], {"origin": "destination", "destination": "origin", "day": "time", "time": "day"}.get
+    )
+    corrected = Event(
+        corrected.utterance._replace(spans=tuple(s for s in corrected.utterance.spans if s.label))
+    )
+    with loop.stack:
+        loop.start(epsilon=5)
+        for step in (lambda: loop.send([corrected]), lambda: loop.send(DEMO[800:1000]), loop.learner.train):
+            step()
+            loop.settle()
+            assert is_right(corrected.utterance, *slotstream.load(loop.state).tag([old.utterance.text]))
+        assert f1_on(loop.learner.model, TEST) > 90
+
+
+def test_corrections_that_would_breach_epsilon_are_given_up_and_hold_nothing_back(linear):
+    loop = Loop(linear)
+    with loop.stack:
+        loop.start("never", epsilon=0.5).send(relabelled(DEMO[:40], lambda _: "wrong"))
+        assert ("incremental", "worse") in {(entry.kind, entry.reason) for entry in loop.entries}
+        loop.send(DEMO[800:1100])
+    assert loop.entries[-1].published
+    assert all(entry.f1 >= entry.anchor_f1 - 0.5 for entry in loop.entries if entry.published)
+
+
+def test_a_deleted_text_leaves_the_feature_cache_and_rehearsal(loop):
+    secret = Event(marked("call [Zebulon](name)"), "a")
+    loop.start().send([secret, *DEMO[800:830]])
+    cache = loop.learner.model.tagger._features._recent
+    assert secret.utterance.text in cache
+    loop.send([secret._replace(deleted=True), *DEMO[830:900]])
+    assert secret.utterance.text not in cache

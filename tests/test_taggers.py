@@ -1,5 +1,7 @@
 """The contract that every tagger meets."""
 
+import string
+
 import numpy as np
 import pytest
 import torch
@@ -9,8 +11,12 @@ from hypothesis import strategies as st
 from slotstream import checkpoints, taggers
 from slotstream.checkpoints import Checkpoint
 from slotstream.errors import SlotstreamError
-from slotstream.events import checked
-from slotstream.taggers import Recipe, rnn
+from slotstream.events import Event, checked
+from slotstream.taggers import DEFAULT_ENCODER, Recipe, rnn
+from slotstream.taggers.encoder import Encoder
+from slotstream.taggers.features import FeatureCache
+from slotstream.taggers.network import Frozen, Network
+from slotstream.taggers.pretrained import AnyModel
 from slotstream.utterance import Span, Utterance
 from tests.helpers import DEMO, f1_on, marked
 from tests.test_events import HARD_TEXTS
@@ -131,3 +137,31 @@ def test_bfloat16_only_where_the_cpu_has_it(monkeypatch, native, dtype):
 def test_an_encoder_that_cannot_be_loaded_says_what_to_do(tmp_path):
     with pytest.raises(SlotstreamError, match="--encoder"):
         taggers.create(Recipe(encoder=str(tmp_path)), tmp_path)
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_our_bert_agrees_with_the_one_in_transformers(tmp_path, layers):
+    ours, theirs = (Encoder(DEFAULT_ENCODER, layers, tmp_path, torch.float32) for _ in range(2))
+    theirs._model = AnyModel(next(tmp_path.glob("encoders/*")), torch.float32)
+    texts = [*TEXTS[:9], "a", " ".join(TEXTS)]
+    found, expected = (FeatureCache(encoder).compute(texts).vectors for encoder in (ours, theirs))
+    assert (found - expected).abs().max() < 0.01
+
+
+def test_the_frozen_network_agrees_with_the_one_that_learns(trained):
+    features = FeatureCache(Encoder(DEFAULT_ENCODER, 1, trained, torch.float32)).compute([*TEXTS[:9], "a"])
+    network = Network(features.vectors.shape[1], tags=5, intents=3).eval()
+    torch.manual_seed(0)
+    for weights in network.parameters():
+        weights.data.normal_(0, 0.1)
+    (tags, intents), (frozen_tags, chances) = network(features), Frozen(network, torch.float32)(features)
+    assert frozen_tags == pytest.approx(tags.detach().numpy(), abs=0.01)
+    assert chances == pytest.approx(intents.detach().softmax(1).numpy(), abs=0.01)
+
+
+def test_a_script_that_the_encoder_lacks_is_learned(blank):
+    ethiopic = {ord(letter): 0x1200 + number for number, letter in enumerate(string.ascii_letters)}
+    events = [Event(u._replace(text=u.text.translate(ethiopic))) for u, *_ in DEMO[:400]]
+    tagger = copy_of(blank)
+    tagger.train([event.utterance for event in events[:300]])
+    assert f1_on(tagger, events[300:]) > 90

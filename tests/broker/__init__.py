@@ -33,17 +33,20 @@ def jars():
 
 
 class Broker:
-    def __init__(self, folder, port=None, settings=None):
+    def __init__(
+        self, folder, port=None, settings=None, more_listeners="", more_settings=(), formatting_options=()
+    ):
         self.port, controller = port or free_port(), free_port()
         self.servers = f"127.0.0.1:{self.port}"
         self._log, self._properties = folder / "broker.log", folder / "server.properties"
+        listeners = f"PLAINTEXT://{self.servers},CONTROLLER://127.0.0.1:{controller}{more_listeners}"
         settings = settings or {
             "process.roles": "broker,controller",
             "node.id": 1,
             "controller.quorum.voters": f"1@127.0.0.1:{controller}",
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"PLAINTEXT://{self.servers},CONTROLLER://127.0.0.1:{controller}",
-            "advertised.listeners": f"PLAINTEXT://{self.servers},CONTROLLER://127.0.0.1:{controller}",
+            "listeners": listeners,
+            "advertised.listeners": listeners,
             "log.dirs": folder / "data",
             "auto.create.topics.enable": "false",
             "offsets.topic.num.partitions": 1,
@@ -53,10 +56,11 @@ class Broker:
             "transaction.state.log.min.isr": 1,
             "share.coordinator.state.topic.replication.factor": 1,
             "share.coordinator.state.topic.min.isr": 1,
+            **dict(more_settings),
         }
         self._properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         self._java = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", f"{jars()}/*"]
-        formatting = ["kafka.tools.StorageTool", "format", "--cluster-id", CLUSTER_ID]
+        formatting = ["kafka.tools.StorageTool", "format", "--cluster-id", CLUSTER_ID, *formatting_options]
         subprocess.run([*self._java, *formatting, "-c", self._properties], check=True, capture_output=True)
 
     def start(self):

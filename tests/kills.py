@@ -1,0 +1,109 @@
+"""Kill the daemon at random moments, and check that nothing is lost: `python -m tests.kills`."""
+
+import argparse
+import random
+import signal
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import slotstream
+from consumer import history
+from consumer.examples import Examples, to_utterance
+from consumer.store import open_for_reading
+from producer.replay import paced, send_to_topic
+from slotstream.broker import Topic
+from slotstream.checkpoints import Checkpoints
+from slotstream.events import Event
+from tests.broker import Broker
+from tests.helpers import DEMO, children_of, f1_on, has_ended, started, wait_for
+
+EVENTS_A_KILL = 200
+
+
+def story(chance, count, expected):
+    """Additions, repeats, corrections and deletions. `expected` becomes what the store should hold."""
+    for number in range(count):
+        utterance, old = chance.choice(DEMO[200:]).utterance, chance.randrange(number + 1)
+        event = Event(utterance._replace(text=f"{utterance.text} {number}"), str(number))
+        if (dice := chance.random()) < 0.06 and f"id:{old}" in expected:
+            repeat = Event(expected[f"id:{old}"], str(old))
+            event = repeat if dice < 0.02 else event._replace(id=str(old), deleted=dice < 0.04)
+        if event.deleted:
+            del expected[event.key]
+        else:
+            expected[event.key] = event.utterance
+        yield event
+
+
+def check_served(state):
+    with suppress(slotstream.NoModel):
+        Checkpoints(state).read_served(fall_back=False)
+
+
+def check_store(state, expected):
+    with open_for_reading(state) as store:
+        assert store.value("PRAGMA integrity_check") == "ok"
+        rows = store.execute("SELECT key, text, spans, intent FROM examples")
+        assert {key: to_utterance(*fields) for key, *fields in rows} == expected
+        assert store.note("census")["examples"] == len(expected)
+        learned = Examples(store).changed(0, Examples(store).position)
+        unlearned = "SELECT count(*) FROM examples WHERE held_out OR suspect"
+        assert len(learned) + store.value(unlearned) == len(expected)
+        assert Checkpoints(state).read_served()[1].position == Examples(store).position
+        repeats = "SELECT count(*) - count(DISTINCT example) FROM changes WHERE kind != 'deleted'"
+        assert store.value(repeats) == 0
+        return Counter(entry.kind for entry in history.read(store))
+
+
+def run(state, topic, kills, seed, tagger="linear"):
+    """Events keep arriving, and retrains keep starting, so a kill can land in any step."""
+    chance, expected, during_retrains = random.Random(seed), {}, 0
+    events = story(random.Random(seed), kills * EVENTS_A_KILL, expected)
+    options = "--bootstrap-servers", topic.servers, "--topic", topic.name, "--tagger", tagger, "--epsilon", 50
+    send_to_topic([], topic, 3, lambda: None)
+    for _ in range(kills):
+        with started("consume", state, *options, "--policy", "every:1", "--batch", 20) as daemon:
+            part = paced([next(events) for _ in range(EVENTS_A_KILL)], 300)
+            (sender := threading.Thread(target=send_to_topic, args=(part, topic, 3, lambda: None))).start()
+            _wait_for_a_moment(chance, daemon)
+            children = children_of(daemon.process.pid)
+            daemon.process.kill()
+            assert daemon.process.wait() == -signal.SIGKILL
+            sender.join()
+        daemon.log.unlink()
+        wait_for(lambda children=children: all(map(has_ended, children)), 20)
+        during_retrains += bool(children)
+        check_served(state)
+    with started("consume", state, *options, "--until-idle") as daemon:
+        assert daemon.process.wait(600) == 0
+    assert f1_on(slotstream.load(state), DEMO[:200]) > 85
+    return {
+        "examples": len(expected),
+        "kills during a retrain": during_retrains,
+        **check_store(state, expected),
+    }
+
+
+def _wait_for_a_moment(chance, daemon):
+    """A swap is too brief to hit by chance alone, so a tenth of the kills wait for a retrain to end."""
+    if chance.random() < 0.1:
+        children = daemon.wait_for(lambda: children_of(daemon.process.pid))
+        while not all(map(has_ended, children)):
+            time.sleep(0.005)
+        time.sleep(chance.uniform(0, 0.3))
+    else:
+        time.sleep(chance.uniform(0, 1))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--tagger", default="linear")
+    with tempfile.TemporaryDirectory() as name, Broker(Path(name)) as broker:
+        found = run(Path(name, "state"), Topic(broker.servers, "kills"), **vars(parser.parse_args()))
+    print("Nothing was lost:", found)
