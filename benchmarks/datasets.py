@@ -1,18 +1,17 @@
-"""The public datasets that the benchmarks use, read from a local folder."""
+"""The public datasets that the benchmarks use: from a local folder if there is one, or else downloaded."""
 
-import json
 import os
 import random
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from slotstream.errors import BadEvent
-from slotstream.events import checked, from_tags
-from slotstream.utterance import Span, Utterance
+from producer import readers
+from producer.datasets import NAMED
+from slotstream.events import Event
+from slotstream.utterance import Utterance
 
 DATA = Path(os.environ.get("SLOTSTREAM_DATA", Path(__file__).parents[2] / "shared" / "data"))
-NAMES = ("atis", "snips", "mit-restaurant", "restaurants-8k")
+NAMES = tuple(NAMED)
 
 
 class Split(NamedTuple):
@@ -22,38 +21,16 @@ class Split(NamedTuple):
 
 def load(name: str, score_on: str = "test") -> Split:
     """Train and dev against test, for reporting; or train against dev, for tuning."""
-    folder = DATA / name
+    train = _read(name, "train")
     if name == "restaurants-8k":
-        rows = _restaurants(folder / "train_0.json")
-        random.Random(0).shuffle(rows)  # It comes with no dev split.
-        train, dev, test = rows[1000:], rows[:1000], _restaurants(folder / "test.json")
-    elif name == "mit-restaurant":
-        train, dev, test = (_mit(folder / part) for part in ("train", "valid", "test"))
+        random.Random(0).shuffle(train)  # It comes with no dev split.
+        train, dev = train[1000:], train[:1000]
     else:
-        train, dev, test = (_seq(folder / part) for part in ("train", "dev", "test"))
-    return Split(train + dev, test) if score_on == "test" else Split(train, dev)
+        dev = _read(name, "dev")
+    return Split(train + dev, _read(name, "test")) if score_on == "test" else Split(train, dev)
 
 
-def _seq(folder: Path) -> list[Utterance]:
-    columns = [(folder / name).read_text().splitlines() for name in ("seq.in", "seq.out", "label")]
-    return [from_tags(a.split(), b.split(), c) for a, b, c in zip(*columns, strict=True)]
-
-
-def _mit(path: Path) -> list[Utterance]:
-    utterances = []
-    for line in path.read_text(encoding="utf-8").splitlines():
-        tokens, tags = zip(*(pair.rsplit(":", 1) for pair in line.split(" <=> ")[0].split()), strict=True)
-        utterances.append(from_tags(tokens, tags))
-    return utterances
-
-
-def _restaurants(path: Path) -> list[Utterance]:
-    utterances = []
-    for row in json.loads(path.read_bytes()):
-        spans = [
-            Span(label["valueSpan"].get("startIndex", 0), label["valueSpan"]["endIndex"], label["slot"])
-            for label in row.get("labels", [])
-        ]
-        with suppress(BadEvent):  # A few rows have overlapping spans, which the product rejects.
-            utterances.append(checked(row["userInput"]["text"], spans, None))
-    return utterances
+def _read(name: str, split: str) -> list[Utterance]:
+    """A few rows of Restaurants-8k have overlapping spans, and are rejected."""
+    rows = readers.read([name], splits=[split], data=str(DATA) if DATA.exists() else None)
+    return [row.content.utterance for row in rows if isinstance(row.content, Event)]

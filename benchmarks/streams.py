@@ -6,7 +6,7 @@ from string import ascii_lowercase
 from benchmarks import datasets
 from consumer.simulation.stream import Stream
 from slotstream.events import Event
-from slotstream.ordering import by_intent, shuffled
+from slotstream.ordering import by_intent, shuffled, with_noise
 from slotstream.utterance import Utterance
 
 BATCH = 100
@@ -46,21 +46,5 @@ def build(name: str, score_on: str, seed: int) -> Stream:
     warm_start = 0 if name == COLD_START else len(events) // 2
     if name == BAD_BURST:
         first = warm_start + BURST_AFTER_BATCHES * BATCH
-        events[first : first + BURST_EVENTS] = _with_shuffled_slots(
-            events[first : first + BURST_EVENTS], seed
-        )
+        events = list(with_noise(events, first, BURST_EVENTS, seed))
     return Stream(events, test, warm_start, BATCH)
-
-
-def _with_shuffled_slots(events: list[Event], seed: int) -> list[Event]:
-    """One renaming for the whole burst, as a broken exporter would do. Unlike noise, it can be learned."""
-    names = sorted({span.label for event in events for span in event.utterance.spans})
-    renamed = dict(zip(names, random.Random(seed).sample(names, len(names)), strict=True))
-    return [
-        event._replace(
-            utterance=event.utterance._replace(
-                spans=tuple(span._replace(label=renamed[span.label]) for span in event.utterance.spans)
-            )
-        )
-        for event in events
-    ]

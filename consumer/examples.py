@@ -3,12 +3,15 @@
 import json
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json
 
 from consumer.store import LISTED, Store
 from slotstream.utterance import Span, Utterance, text_key
+
+if TYPE_CHECKING:
+    from slotstream.events import Event
 
 IS_LEARNED = "EXISTS (SELECT 1 FROM examples WHERE text_key = {0} AND NOT held_out) OR {0} IN learned_texts"
 """SQL for whether a text was ever given to training."""
@@ -43,6 +46,12 @@ class Examples:
     def for_training(self) -> Iterable[Fields]:
         query = "SELECT text, spans, intent FROM examples WHERE NOT held_out AND id > ? ORDER BY id"
         return self._store.execute(query, [self.too_old])
+
+    def as_events(self) -> "Iterator[Event]":
+        from slotstream.events import Event  # It loads too slowly for `status`.
+
+        for key, *fields in self._store.execute("SELECT key, text, spans, intent FROM examples ORDER BY id"):
+            yield Event(to_utterance(*fields), key.removeprefix("id:") if key.startswith("id:") else None)
 
     def changed(self, after: int, up_to: int) -> dict[int, Utterance]:
         """What there is to learn between two positions."""

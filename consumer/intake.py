@@ -20,7 +20,7 @@ from consumer.store import Store
 from consumer.versions import DELETION, Versions
 from policy.holdout import too_scarce_to_hold
 from slotstream.errors import BadEvent
-from slotstream.events import Event, Row, decode_row, key_in
+from slotstream.events import Event, Row, Skipped, decode_row, key_in
 from slotstream.utterance import Utterance, text_key
 
 MAX_LABELS = 2000
@@ -137,6 +137,8 @@ class Intake:
         event = row.content
         if isinstance(event, BadEvent):
             raise event
+        if isinstance(event, Skipped):
+            return Outcome.SKIPPED
         if event is None:
             return self._bury(row.message_key)
         key, utterance = event.key, event.utterance

@@ -1,17 +1,22 @@
-"""`slotstream produce`."""
+"""`slotstream produce` and `slotstream convert`."""
 
+import sys
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from slotstream.cli import options
-from slotstream.cli.output import err, good_events, print_json, progress_bar
+from slotstream.cli.output import counted, err, good_events, print_json, progress_bar
 from slotstream.errors import SlotstreamError
 
+if TYPE_CHECKING:
+    from slotstream.events import Event
 
-@click.command()
+
+@click.command(epilog=options.SOURCES)
 @options.dataset("train,dev")
 @options.kafka
 @click.option(
@@ -24,58 +29,98 @@ from slotstream.errors import SlotstreamError
 @click.option(
     "--shuffle/--no-shuffle", default=False, help="Send in a seeded random order, or in file order."
 )
-@options.setting("--seed", type=click.IntRange(0), default=0, help="Seed of the shuffle.")
+@click.option(
+    "--by-intent", is_flag=True, help="Send one intent after another: the order that is forgotten most."
+)
+@click.option("--limit", type=click.IntRange(1), help="Send only so many, taken after any shuffle.")
+@click.option(
+    "--noise", type=click.IntRange(0), default=0, help="Mix up the slot names of so many events in a row."
+)
+@click.option("--noise-at", type=click.IntRange(0), default=0, help="Events to send before the noise.")
+@options.setting("--seed", type=click.IntRange(0), default=0, help="Seed of the shuffle and the noise.")
 @options.as_json
 @options.config
 def produce(
-    sources: tuple[str, ...],
-    splits: list[str],
+    dataset: options.Dataset,
     file: Path | None,
     partitions: int,
     rate: float | None,
-    shuffle: bool,
-    seed: int,
     as_json: bool,
-    **kafka: Any,
+    **chosen: Any,
 ) -> None:
-    """Replay a dataset into a Kafka topic.
+    """Replay a dataset into a Kafka topic."""
+    from producer import replay
 
-    SOURCE is a JSON Lines file of events, a seq.in folder, a folder of such splits, or "demo".
-    """
-    from producer import readers, replay
-    from slotstream.events import Event
-    from slotstream.ordering import shuffled
-
-    topic = None if file else options.take_topic(kafka)
+    shape = {
+        name: chosen.pop(name) for name in ("shuffle", "by_intent", "limit", "noise", "noise_at", "seed")
+    }
+    topic = None if file else options.take_topic(chosen)
     target = topic.name if topic else file
     if not target:
         raise click.UsageError("say where to send: --bootstrap-servers and --topic, or --to FILE")
-    if file and file.exists() and any(Path(source).exists() and file.samefile(source) for source in sources):
+    if file and dataset.includes(file):
         raise click.UsageError("--to names a SOURCE; it would never end")
-    events: Iterable[Event] = good_events(readers.read(sources, splits))
-    total = None
-    if shuffle:
-        events = shuffled(events, seed)
-        total = len(events)
-    elif err.is_terminal and all(not Path(source).is_fifo() for source in sources):
-        total = sum(isinstance(row.content, Event) for row in readers.read(sources, splits))
+    events = _shaped(dataset, **shape)
+    total = len(events) if isinstance(events, list) else None
     if rate:
         events = replay.paced(events, rate)
     with progress_bar() as bar:
-        task = bar.add_task(f"Sending to {target}", total=total)
+        task, sent = bar.add_task(f"Sending to {target}", total=total), 0
+
+        def delivered() -> None:
+            nonlocal sent
+            sent += 1
+            if not bar.disable and (rate or sent % 100 == 0):
+                bar.update(task, completed=sent, description=f"Sent {sent} to {target}")
+
         try:
             if file:
-                replay.append_to_file(events, file, lambda: bar.advance(task))
+                replay.append_to_file(events, file, delivered)
             elif topic:
-                replay.send_to_topic(events, topic, partitions, lambda: bar.advance(task))
+                replay.send_to_topic(events, topic, partitions, delivered)
         except SlotstreamError as error:
-            if confirmed := int(bar.tasks[0].completed):
+            if sent:
                 raise SlotstreamError(
-                    f"{error}\n{confirmed} events were delivered; sending again is safe"
+                    f"{error}\n{sent} events were delivered; sending again is safe"
                 ) from error
             raise
-    sent = int(bar.tasks[0].completed)
     if as_json:
         print_json({"delivered": sent})
     else:
         click.echo(f"Delivered {sent} events to {target}.")
+
+
+@click.command(epilog=options.SOURCES)
+@options.dataset("train,dev")
+@options.written_as
+@options.config
+def convert(dataset: options.Dataset, to: str) -> None:
+    """Write a dataset to standard output, as events or in another tool's format."""
+    write_out(good_events(dataset.rows()), to)
+
+
+def write_out(events: "Iterable[Event]", to: str) -> None:
+    from producer.writers import write
+
+    counts = write(events, to, sys.stdout.buffer)
+    sys.stdout.buffer.flush()
+    err.print(f"Events: {counted(counts)}.")
+
+
+def _shaped(
+    dataset: options.Dataset,
+    shuffle: bool,
+    by_intent: bool,
+    limit: int | None,
+    noise: int,
+    noise_at: int,
+    seed: int,
+) -> "Iterable[Event]":
+    from slotstream import ordering
+
+    events: Iterable[Event] = good_events(dataset.rows(), None if shuffle else limit)
+    if shuffle:
+        events = list(islice(ordering.shuffled(events, seed), limit))
+    if by_intent:
+        events = ordering.by_intent(events)
+    return ordering.with_noise(events, noise_at, noise, seed) if noise else events

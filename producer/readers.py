@@ -1,86 +1,116 @@
 """Read datasets as rows of events. A bad row is yielded with its cause, and never ends the reading."""
 
+import gzip
+import io
 import json
+import re
+import sqlite3
+import sys
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from functools import partial
-from itertools import chain, zip_longest
+from contextlib import ExitStack, closing
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
+from producer import datasets, formats
 from producer.demo_data import demo_events
-from slotstream.errors import SlotstreamError
-from slotstream.events import Event, Row, decode_row, is_blank, read_line
+from producer.formats import seq
+from producer.formats.source import Found, Reading, Source
+from slotstream.errors import BadEvent, SlotstreamError
+from slotstream.events import Event, Row, Skipped, decode_row
 from slotstream.utterance import digest
 
-_OTHER_NAMES = {"dev": ("valid", "validation")}
+STANDARD_INPUT = "-"
+_GZIP = b"\x1f\x8b"
+_SPLIT_NAMES = {"dev": "dev|val|valid|validation"}
 
 
-def read(sources: Sequence[str], splits: Sequence[str]) -> Iterator[Row]:
-    """Each source is a JSON Lines file, a `seq.in` folder, a folder of such splits, or "demo"."""
+def read(sources: Sequence[str], **how: Any) -> Iterator[Row]:
+    """Each source is a file, a folder, "-", a named dataset or "demo". `how` makes a `Reading`."""
+    reading = Reading(**how)
+    if reading.format not in (None, *formats.READERS):
+        raise SlotstreamError(
+            f"unknown --format {reading.format!r}; choose from {', '.join(formats.READERS)}"
+        )
     # A list, so that a mistyped source fails before any row is used.
-    readers = [_reader(source, splits) for source in sources]
+    readers = [_reader(source, reading) for source in sources]
     return chain.from_iterable(map(_with_distinct_ids, readers))
 
 
-def _reader(source: str, splits: Sequence[str]) -> Iterable[Row]:
+def _reader(source: str, reading: Reading) -> Iterable[Row]:
     path = Path(source)
     if source == "demo" and not path.is_file():
         return (Row(source, number, event) for number, event in enumerate(demo_events(), 1))
-    if not path.exists():
-        raise SlotstreamError(f"{source} does not exist; give a JSON Lines file or a seq.in folder")
-    if not path.is_dir():
-        return _read_seq_folder(path.parent) if path.name == "seq.in" else _read_json_lines(path)
-    if (path / "seq.in").exists():
-        return _read_seq_folder(path)
-    names = [name for split in splits for name in (split, *_OTHER_NAMES.get(split, ()))]
-    folders = [path / name for name in names if (path / name / "seq.in").exists()]
-    if not folders:
-        raise SlotstreamError(f"{source} holds no seq.in, and no {' or '.join(splits)} folder with one")
-    return chain.from_iterable(map(_read_seq_folder, folders))
+    if source in datasets.NAMED and not path.exists():
+        path = Path(reading.data, source) if reading.data else datasets.fetch(source)
+    if source != STANDARD_INPUT and not path.exists():
+        names = ", ".join(datasets.NAMED)
+        raise SlotstreamError(f"{path} does not exist; name a file, a folder, or one of {names}")
+    return chain.from_iterable(_read_part(part, reading) for part in _parts(path, reading.splits))
 
 
-def _lines(file: BinaryIO) -> Iterator[bytes]:
-    return iter(partial(read_line, file), b"")
+def _parts(path: Path, splits: Sequence[str]) -> list[Path]:
+    """Files or `seq.in` folders. In a folder of splits, those named like `train` or `train_0.json`."""
+    if not path.is_dir() or (path / "seq.in").exists():
+        return [path.parent if path.name == "seq.in" else path]
+    entries = sorted(entry for entry in path.iterdir() if entry.is_file() or (entry / "seq.in").exists())
+    entries = [entry for entry in entries if entry.is_dir()] or entries
+    patterns = [rf"({_SPLIT_NAMES.get(split, re.escape(split))})([_-]\d+)?(\..*)?" for split in splits]
+    if parts := [
+        entry for pattern in patterns for entry in entries if re.fullmatch(pattern, entry.name, re.I)
+    ]:
+        return parts
+    raise SlotstreamError(f"{path} holds no seq.in, and nothing named {' or '.join(splits)}; name its files")
 
 
-def _read_json_lines(path: Path) -> Iterator[Row]:
-    with path.open("rb") as file:
-        for number, line in enumerate(_lines(file), 1):
-            if not is_blank(line):
-                yield decode_row(str(path), number, line)
-
-
-def _read_seq_folder(folder: Path) -> Iterator[Row]:
-    """Tokens in `seq.in`, tags in `seq.out`, and optionally intents in `label`, line for line."""
-    paths = [folder / "seq.in", folder / "seq.out"] + [folder / "label"] * (folder / "label").exists()
-    lengths = [_last_filled_line(path) for path in paths]
-    if len(set(lengths)) > 1:
-        found = ", ".join(f"{path.name} has {length}" for path, length in zip(paths, lengths, strict=True))
-        raise SlotstreamError(f"the files in {folder} must match line for line, but {found} lines")
+def _read_part(path: Path, reading: Reading) -> Iterator[Row]:
+    if path.is_dir():
+        yield from _decoded(str(path / "seq.in"), seq.read(path))
+        return
+    is_input = str(path) == STANDARD_INPUT
+    name = "standard input" if is_input else str(path)
     with ExitStack() as stack:
-        files = [stack.enter_context(path.open(encoding="utf-8-sig")) for path in paths]
-        for number, (words, tags, *intent) in enumerate(zip_longest(*files, fillvalue=""), 1):
-            if words.strip() or tags.strip():
-                fields = {"tokens": words.split(), "tags": tags.split(), "intent": "".join(intent)}
-                yield decode_row(str(paths[0]), number, json.dumps(fields).encode())
+        file: Any = io.BufferedReader(sys.stdin.buffer) if is_input else stack.enter_context(path.open("rb"))
+        if file.peek(2).startswith(_GZIP):
+            file = gzip.GzipFile(fileobj=file)
+        # A byte that is not UTF-8 gets its own row rejected.
+        text = io.TextIOWrapper(file, "utf-8-sig", errors="surrogateescape")
+        try:
+            yield from _decoded(name, formats.read(Source(name, text, reading)))
+        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+            raise SlotstreamError(f"{name} is damaged: {error}") from error
 
 
-def _last_filled_line(path: Path) -> int:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            return max((number for number, line in enumerate(file, 1) if line.strip()), default=0)
-    except UnicodeDecodeError as error:
-        raise SlotstreamError(f"{path} is not UTF-8 ({error.reason}); save it as UTF-8") from error
+def _decoded(name: str, found: Iterable[Found]) -> Iterator[Row]:
+    for number, content in found:
+        if isinstance(content, BadEvent | Skipped):
+            yield Row(name, number, content)
+        elif isinstance(content, bytes):
+            yield decode_row(name, number, content)
+        else:
+            yield decode_row(
+                name, number, json.dumps(content, ensure_ascii=False).encode(errors="surrogatepass")
+            )
 
 
 def _with_distinct_ids(rows: Iterable[Row]) -> Iterator[Row]:
     """In a dataset, the same text with other labels ("6": a time, a party size) is not a correction."""
-    first_versions: dict[str, bytes] = {}
-    for row in rows:
-        event = row.content
-        if isinstance(event, Event) and event.id is None and not event.deleted:
-            version = digest(json.dumps(event.utterance))
-            if first_versions.setdefault(event.key, version) != version:
-                row = row._replace(content=event._replace(id=version.hex()))
-        yield row
+    with closing(
+        sqlite3.connect("")
+    ) as seen:  # It moves to a temporary file as it grows. It holds only hashes.
+        seen.execute("PRAGMA cache_size = -65536")
+        seen.execute("CREATE TABLE firsts (text BLOB PRIMARY KEY, version BLOB) WITHOUT ROWID")
+        for row in rows:
+            event = row.content
+            if isinstance(event, Event) and event.id is None and not event.deleted:
+                hashes = digest(event.utterance.text), digest(json.dumps(event.utterance))
+                is_first = seen.execute("INSERT OR IGNORE INTO firsts VALUES (?, ?)", hashes).rowcount
+                if (
+                    not is_first
+                    and seen.execute(
+                        "SELECT 1 FROM firsts WHERE text = ? AND version != ?", hashes
+                    ).fetchone()
+                ):
+                    row = row._replace(content=event._replace(id=hashes[1].hex()))
+            yield row

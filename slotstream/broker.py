@@ -1,8 +1,10 @@
 """Connect to Kafka, for the daemon and the producer alike."""
 
 import logging
+import re
 import socket
 import ssl
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,6 +17,7 @@ from kafka.errors import KafkaError, KafkaTimeoutError
 from slotstream.errors import SlotstreamError
 
 TIMEOUT_MS = 10_000
+_TELLING = re.compile("Sasl|(?i:certificate)")
 
 
 class Refused(SlotstreamError):
@@ -104,7 +107,9 @@ class Topic:
             raise SlotstreamError(f"Kafka at {self.servers}, topic {self.name!r}: {error}") from error
 
     def why_unanswered(self) -> SlotstreamError:
-        cause, _failures.last = _failures.last, ""
+        # The broker often hangs up before its reason is read, so any recent attempt may be the telling one.
+        causes = [_failures.recent.popleft() for _ in range(len(_failures.recent))]
+        cause = next(filter(_TELLING.search, causes), causes[-1] if causes else "")
         if "SaslAuthenticationFailed" in cause:
             return Refused(
                 f"Kafka at {self.servers} refused the user name or password: authentication failed"
@@ -130,11 +135,13 @@ class Topic:
 class _Failures(logging.Handler):
     """To kafka-python's caller, a wrong password or certificate is a timeout. Only its log says which."""
 
-    last = ""
+    def __init__(self) -> None:
+        super().__init__()
+        self.recent = deque[str](maxlen=50)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if "onnection" in str(record.msg) and "failed" in str(record.msg):
-            self.last = next((str(arg) for arg in record.args or () if isinstance(arg, Exception)), self.last)
+        if "failed" in str(record.msg):
+            self.recent.extend(str(arg) for arg in record.args or () if isinstance(arg, Exception))
 
 
 _failures = _Failures()

@@ -33,12 +33,18 @@ class Event(NamedTuple):
         return f"text:{digest(self.utterance.text).hex()}" if self.id is None else f"id:{self.id}"
 
 
+class Skipped(NamedTuple):
+    """A row of a dataset that is not meant to be learned."""
+
+    reason: str
+
+
 class Row(NamedTuple):
     """What was found at one place in a source: a line of a file, or an offset of a partition."""
 
     source: str
     offset: int
-    content: Event | BadEvent | None
+    content: Event | BadEvent | Skipped | None
     """None for a Kafka tombstone."""
     payload: bytes = b""
     """The bytes as sent, which are kept if the event is rejected."""

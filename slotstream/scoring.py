@@ -1,5 +1,6 @@
 """Exact-span scores, micro-averaged from counts as conlleval does."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -96,3 +97,36 @@ class Report:
             "intent_accuracy": _points(self.correct_intents, self.intents),
             "slots": {name: counts.to_dict() for name, counts in self.slots.items()},
         }
+
+
+class Confusions:
+    """Counts each kind of mistake, with the true and the predicted name."""
+
+    def __init__(self) -> None:
+        self._counts = Counter[tuple[str, str | None, str | None]]()
+
+    def add(self, truth: Utterance, prediction: Prediction) -> None:
+        if truth.intent not in (None, prediction.intent):
+            self._counts["intent", truth.intent, prediction.intent] += 1
+        if truth.spans is None:
+            return
+        predicted = [Span(span.start, span.end, span.label) for span in prediction.spans]
+        ends, matched = [span.end for span in predicted], set()
+        for gold in truth.spans:
+            at = bisect_right(ends, gold.start)
+            if at == len(predicted) or predicted[at].start >= gold.end:
+                self._counts["missed", gold.label, None] += 1
+                continue
+            matched.add(at)
+            if predicted[at] != gold:
+                kind = "edges" if predicted[at].label == gold.label else "slot"
+                self._counts[kind, gold.label, predicted[at].label] += 1
+        self._counts.update(
+            ("extra", None, span.label) for at, span in enumerate(predicted) if at not in matched
+        )
+
+    def most_common(self, count: int) -> list[dict[str, Any]]:
+        names = "kind", "truth", "predicted", "count"
+        return [
+            dict(zip(names, (*key, times), strict=True)) for key, times in self._counts.most_common(count)
+        ]

@@ -24,9 +24,9 @@ def spans_from_tags(tokens: Sequence[Offsets], tags: Sequence[str]) -> tuple[Spa
             continue
         if prefix not in {"B", "I", "E", "L", "S", "U"} or not label:
             raise BadEvent("bad_tag", f"tag number {number} is not O, B-<slot> or I-<slot>")
-        if prefix in {"I", "E", "L"} and label == open_label:
+        if prefix in {"I", "E", "L"} and label.casefold() == open_label:
             spans[-1] = spans[-1]._replace(end=end)
         else:
             spans.append(Span(start, end, label))
-        open_label = label if prefix in {"B", "I"} else None
+        open_label = label.casefold() if prefix in {"B", "I"} else None
     return tuple(spans)

@@ -27,7 +27,7 @@ EVENTS_A_KILL = 200
 def story(chance, count, expected):
     """Additions, repeats, corrections and deletions. `expected` becomes what the store should hold."""
     for number in range(count):
-        utterance, old = chance.choice(DEMO[200:]).utterance, chance.randrange(number + 1)
+        utterance, old = chance.choice(DEMO).utterance, chance.randrange(number + 1)
         event = Event(utterance._replace(text=f"{utterance.text} {number}"), str(number))
         if (dice := chance.random()) < 0.06 and f"id:{old}" in expected:
             repeat = Event(expected[f"id:{old}"], str(old))
@@ -80,7 +80,7 @@ def run(state, topic, kills, seed, tagger="linear"):
         check_served(state)
     with started("consume", state, *options, "--until-idle") as daemon:
         assert daemon.process.wait(600) == 0
-    assert f1_on(slotstream.load(state), DEMO[:200]) > 85
+    assert f1_on(slotstream.load(state), list(map(Event, expected.values()))) > 95
     return {
         "examples": len(expected),
         "kills during a retrain": during_retrains,

@@ -1,61 +1,17 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 
 import pytest
 
-from producer import readers
-from slotstream.errors import SlotstreamError
+import slotstream
 from slotstream.events import Event
 from slotstream.ordering import shuffled
 from tests.helpers import COMMAND, DEMO, cli, cli_json, marked, write_events
-
-SEQ = {"seq.in": "to  oslo \nhello\n", "seq.out": "O B-city\nO\n", "label": "book\ngreet\n"}
-
-
-def seq_folder(folder, files=SEQ, save=str.encode):
-    folder.mkdir(parents=True)
-    for name, content in files.items():
-        (folder / name).write_bytes(save(content))
-    return folder
-
-
-def read(*sources, splits=()):
-    return [row.content for row in readers.read([str(source) for source in sources], splits)]
-
-
-@pytest.mark.parametrize(
-    "save",
-    [
-        str.encode,
-        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-        lambda text: text.replace("\n", "\n\n").encode(),
-        lambda text: text.rstrip().encode(),
-    ],
-)
-def test_a_seq_folder_as_people_save_it(tmp_path, save):
-    expected = [Event(marked("to [oslo](city)", "book")), Event(marked("hello", "greet"))]
-    assert read(seq_folder(tmp_path / "data", save=save)) == expected
-
-
-def test_seq_files_of_different_lengths_are_refused(tmp_path):
-    with pytest.raises(SlotstreamError, match="label has 1 lines"):
-        read(seq_folder(tmp_path / "data", SEQ | {"label": "greet\n"}))
-
-
-def test_a_folder_of_splits_gives_only_those_asked_for(tmp_path):
-    for split in ("train", "valid", "test"):
-        seq_folder(tmp_path / split, {"seq.in": split, "seq.out": "O"})
-    assert [event.utterance.text for event in read(tmp_path, splits=["train", "dev"])] == ["train", "valid"]
-
-
-def test_one_text_with_two_labellings_is_two_examples(tmp_path):
-    time, people = Event(marked("[6](time)")), Event(marked("[6](people)"))
-    keys = [event.key for event in read(write_events(tmp_path / "data.jsonl", [time, people, time, people]))]
-    assert keys[:2] == keys[2:]
-    assert keys[0] != keys[1]
+from tests.test_readers import read
 
 
 def test_a_shuffle_is_seeded_and_keeps_corrections_in_order():
@@ -206,3 +162,51 @@ def test_simulate_compares_policies_and_draws_them(tmp_path):
         assert result["worst_gap"] == pytest.approx(always["final_f1"] - result["final_f1"])
         assert result["speed_up"] == pytest.approx(always["seconds"] / result["seconds"])
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+def test_produce_shapes_a_stream(tmp_path):
+    def sent(*options):
+        (target := tmp_path / "inbox.jsonl").unlink(missing_ok=True)
+        cli("produce", "demo", "--to", target, *options)
+        return read(target)
+
+    noisy = sent("--limit", 60, "--noise", 20, "--noise-at", 30)
+    assert noisy[:30] + noisy[50:] == DEMO[:30] + DEMO[50:60]
+    assert [e.utterance.text for e in noisy] == [e.utterance.text for e in DEMO[:60]]
+    assert sum(ours != theirs for ours, theirs in zip(noisy, DEMO, strict=False)) > 10
+    intents = [event.utterance.intent for event in sent("--shuffle", "--limit", 300, "--by-intent")]
+    assert (len(intents), intents) == (300, sorted(intents))
+    assert set(intents) == {event.utterance.intent for event in DEMO}
+
+
+def test_evaluate_names_confusions_and_writes_the_wrong_utterances(trained, tmp_path):
+    wrong = [
+        Event(marked("[Oslo](day) weather", "get_weather")),
+        Event(marked("[Lyon weather](city)", "other"), "b"),
+        Event(marked("Oslo [weather](thing)", "get_weather"), "c"),
+    ]
+    source, errors = write_events(tmp_path / "test.jsonl", [*DEMO[:5], *wrong]), tmp_path / "errors.jsonl"
+    result = cli_json("evaluate", source, "--state", trained, "--errors", errors)
+    assert {tuple(each.values()) for each in result["confusions"]} == {
+        ("slot", "day", "city", 1),
+        ("edges", "city", "city", 1),
+        ("intent", "other", "get_weather", 1),
+        ("missed", "thing", None, 1),
+        ("extra", None, "city", 1),
+    }
+    assert read(errors) == wrong
+    assert json.loads(errors.read_text().splitlines()[0])["predicted"]["spans"][0]["label"] == "city"
+    assert "overwrite" in cli("evaluate", source, "--state", trained, "--errors", source, status=2).stderr
+
+
+def test_export_gives_the_examples_back_or_a_model_that_stands_alone(state, tmp_path, monkeypatch):
+    for to in ("events", "conll", "rasa"):
+        (path := tmp_path / to).write_bytes(cli("export", "--state", state, "--to", to).stdout_bytes)
+        assert read(path) == DEMO[:800]
+    answers = slotstream.load(state).tag(["Oslo weather"])
+    cli("export", "--state", state, "--model", model := tmp_path / "model")
+    shutil.rmtree(state)
+    monkeypatch.setattr("slotstream.taggers.pretrained.copy_lower_layers", None)
+    assert slotstream.load(model).tag(["Oslo weather"]) == answers
+    assert cli_json("evaluate", "demo", "--state", model)["already_learned"] is None
+    assert {path.name for path in model.iterdir()} == {"checkpoints", "encoders"}

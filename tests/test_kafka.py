@@ -159,7 +159,7 @@ def test_the_daemon_waits_for_the_broker_and_resumes_from_its_own_offsets(broker
         send(topic, DEMO[900:1000])
         for each in daemons:
             each.wait_for(lambda status=each.status: status()["examples"] == 1000)
-            assert httpx.get(f"{each.url}/healthz").status_code == 200
+            each.wait_for(lambda url=each.url: httpx.get(f"{url}/healthz").is_success)
     send(topic, DEMO[1000:1050])
     with started("consume", state, *flags(topic), "--group", topic.name) as daemon:
         daemon.wait_for(lambda: daemon.status()["examples"] == 1050)

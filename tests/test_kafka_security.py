@@ -55,10 +55,10 @@ def test_events_go_there_and_back(broker, topic, login, changes):
     ],
 )
 def test_a_wrong_credential_is_named(broker, monkeypatch, login, changes, message):
-    monkeypatch.setattr(connection, "TIMEOUT_MS", 2000)
+    monkeypatch.setattr(connection, "TIMEOUT_MS", 1200)
     servers, security = login(broker, **changes)
     with pytest.raises(Refused, match=message) as raised:
-        KafkaSource(Topic(servers, "t", security), "g").poll(1, 0)
+        drained(KafkaSource(Topic(servers, "t", security), "g"))
     assert "not-the-password" not in f"{raised.value} {security}"
 
 

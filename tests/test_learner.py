@@ -8,6 +8,7 @@ import pytest
 
 import slotstream
 from consumer import history
+from consumer.holdout import HoldOut
 from consumer.learner import Learner
 from consumer.metrics import Metrics
 from consumer.recipe import Choice, blank_tagger
@@ -216,11 +217,14 @@ def test_a_correction_is_learned_against_its_neighbours_and_outlives_a_retrain(r
 def test_corrections_that_would_breach_epsilon_are_given_up_and_hold_nothing_back(linear):
     loop = Loop(linear)
     with loop.stack:
-        loop.start("never", epsilon=0.5).send(relabelled(DEMO[:40], lambda _: "wrong"))
+        held = HoldOut(loop.start("never", epsilon=0.3).store, Settings()).examples().values()
+        twins = [Event(u._replace(text=u.text + " ok"), holdout=False) for u in held if len(u.spans) > 1][:2]
+        loop.send(twins)
+        loop.send(relabelled(twins, lambda _: "wrong"))
         assert ("incremental", "worse") in {(entry.kind, entry.reason) for entry in loop.entries}
         loop.send(DEMO[800:1100])
     assert loop.entries[-1].published
-    assert all(entry.f1 >= entry.anchor_f1 - 0.5 for entry in loop.entries if entry.published)
+    assert all(entry.f1 >= entry.anchor_f1 - 0.3 for entry in loop.entries if entry.published)
 
 
 def test_a_deleted_text_leaves_the_feature_cache_and_rehearsal(loop):

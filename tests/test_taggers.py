@@ -12,7 +12,7 @@ from slotstream import checkpoints, taggers
 from slotstream.checkpoints import Checkpoint
 from slotstream.errors import SlotstreamError
 from slotstream.events import Event, checked
-from slotstream.taggers import DEFAULT_ENCODER, Recipe, rnn
+from slotstream.taggers import Recipe, rnn
 from slotstream.taggers.encoder import Encoder
 from slotstream.taggers.features import FeatureCache
 from slotstream.taggers.network import Frozen, Network
@@ -21,6 +21,7 @@ from slotstream.utterance import Span, Utterance
 from tests.helpers import DEMO, f1_on, marked
 from tests.test_events import HARD_TEXTS
 
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 THIRTY = [event.utterance for event in DEMO[:30]]
 TEXTS = [event.utterance.text for event in DEMO[30:130]]
 
@@ -141,7 +142,7 @@ def test_an_encoder_that_cannot_be_loaded_says_what_to_do(tmp_path):
 
 @pytest.mark.parametrize("layers", [1, 2])
 def test_our_bert_agrees_with_the_one_in_transformers(tmp_path, layers):
-    ours, theirs = (Encoder(DEFAULT_ENCODER, layers, tmp_path, torch.float32) for _ in range(2))
+    ours, theirs = (Encoder(Recipe(encoder_layers=layers), tmp_path, torch.float32) for _ in range(2))
     theirs._model = AnyModel(next(tmp_path.glob("encoders/*")), torch.float32)
     texts = [*TEXTS[:9], "a", " ".join(TEXTS)]
     found, expected = (FeatureCache(encoder).compute(texts).vectors for encoder in (ours, theirs))
@@ -149,7 +150,7 @@ def test_our_bert_agrees_with_the_one_in_transformers(tmp_path, layers):
 
 
 def test_the_frozen_network_agrees_with_the_one_that_learns(trained):
-    features = FeatureCache(Encoder(DEFAULT_ENCODER, 1, trained, torch.float32)).compute([*TEXTS[:9], "a"])
+    features = FeatureCache(Encoder(Recipe(), trained, torch.float32)).compute([*TEXTS[:9], "a"])
     network = Network(features.vectors.shape[1], tags=5, intents=3).eval()
     torch.manual_seed(0)
     for weights in network.parameters():
@@ -165,3 +166,13 @@ def test_a_script_that_the_encoder_lacks_is_learned(blank):
     tagger = copy_of(blank)
     tagger.train([event.utterance for event in events[:300]])
     assert f1_on(tagger, events[300:]) > 90
+
+
+@pytest.mark.parametrize("encoder", [MULTILINGUAL, "distilbert/distilbert-base-uncased"])
+def test_another_encoder_learns_the_hard_texts(tmp_path, encoder):
+    examples, tagger = (
+        [marked(markup) for markup in HARD_TEXTS],
+        taggers.create(Recipe(encoder=encoder), tmp_path),
+    )
+    tagger.train(examples)
+    assert answers(tagger, [example.text for example in examples]) == examples

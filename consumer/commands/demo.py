@@ -52,7 +52,7 @@ def demo(state: Path | None, rate: float, port: int) -> None:
         raise click.UsageError(f"{state} is not empty; the demo's examples must not mix with yours")
     state = state or Path(tempfile.mkdtemp(prefix="slotstream-demo-"))
     inbox = state / INBOX
-    events = list(good_events(options.read_dataset(["demo"], [])))
+    events = list(good_events(options.Dataset(["demo"]).rows()))
     feed = _announcing_new_intents(find("producer.replay:paced")(events, rate), after=len(events) // 4)
     feeder = threading.Thread(target=find("producer.replay:append_to_file"), args=(feed, inbox, lambda: None))
     feeder.daemon = True
@@ -106,6 +106,6 @@ def _show(entry: "Entry") -> None:
 
 
 def _own_command() -> list[str]:
-    """A command that works in the user's shell, even if this one came through `uv run`."""
+    """A command that works in the user's shell, whose path may lack this environment."""
     script = shutil.which("slotstream", path=Path(sys.executable).parent)
     return [script] if script else [sys.executable, "-m", "slotstream"]

@@ -1,54 +1,99 @@
 """`slotstream evaluate`."""
 
+import json
+from collections.abc import Sequence
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 import slotstream
 from slotstream.cli import options
-from slotstream.cli.output import good_events, out, points, print_json, table
-from slotstream.scoring import Report
+from slotstream.cli.output import err, good_events, out, points, print_json, table
+from slotstream.scoring import Confusions, Report, is_right
 from slotstream.threads import usable_cores, use_threads
+from slotstream.utterance import Prediction
+
+if TYPE_CHECKING:
+    from slotstream.events import Event
 
 _AT_ONCE = 4096
+_CONFUSIONS_SHOWN = 10
 
 
-@click.command()
+@click.command(epilog=options.SOURCES)
 @options.dataset("test")
 @options.state
+@click.option(
+    "--errors",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the wrong utterances here as events, each with what was predicted, for relabelling.",
+)
 @options.as_json
 @options.config
-def evaluate(sources: tuple[str, ...], splits: list[str], state: Path, as_json: bool) -> None:
-    """Score the served model on labelled data.
-
-    SOURCE is a JSON Lines file of events, a seq.in folder, or a folder of such splits.
-    """
+def evaluate(dataset: options.Dataset, state: Path, errors: Path | None, as_json: bool) -> None:
+    """Score the served model on labelled data."""
     from consumer.examples import Examples
-    from consumer.store import open_for_reading
+    from consumer.store import FILE, open_for_reading
 
-    events = good_events(options.read_dataset(sources, splits))
-    utterances = (event.utterance for event in events if not event.deleted)
+    if errors and dataset.includes(errors):
+        raise click.UsageError("--errors names a SOURCE, which it would overwrite")
+    events = (event for event in good_events(dataset.rows()) if not event.deleted)
     model = slotstream.load(state)
     use_threads(usable_cores())
-    report, learned = Report(), 0
-    with open_for_reading(state) as store:
-        while batch := list(islice(utterances, _AT_ONCE)):
-            texts = [utterance.text for utterance in batch]
-            report.add(batch, model.tag(texts))
-            learned += Examples(store).count_learned(texts)
-    result = {"version": model.version, "already_learned": learned, **report.to_dict()}
+    report, confusions, learned, written = Report(), Confusions(), 0, 0
+    with ExitStack() as stack:
+        # An exported model has no store.
+        stored = Examples(stack.enter_context(open_for_reading(state))) if (state / FILE).exists() else None
+        file = stack.enter_context(errors.open("wb")) if errors else None
+        while batch := list(islice(events, _AT_ONCE)):
+            texts = [event.utterance.text for event in batch]
+            report.add([event.utterance for event in batch], predictions := model.tag(texts))
+            wrong = [
+                pair
+                for pair in zip(batch, predictions, strict=True)
+                if not is_right(pair[0].utterance, pair[1])
+            ]
+            for event, prediction in wrong:
+                confusions.add(event.utterance, prediction)
+            learned += stored.count_learned(texts) if stored else 0
+            written += _write(wrong, file) if file else 0
+    result = {"version": model.version, "already_learned": learned if stored else None, **report.to_dict()}
+    result["confusions"] = confusions.most_common(_CONFUSIONS_SHOWN)
+    if errors:
+        err.print(f"Wrote {written} wrong utterances to {errors}.")
     if as_json:
         print_json(result)
-        return
+    else:
+        _print(report, result)
+
+
+def _write(wrong: "Sequence[tuple[Event, Prediction]]", file: BinaryIO) -> int:
+    from slotstream.events import encode
+
+    for event, prediction in wrong:
+        fields = json.loads(encode(event)) | {
+            "predicted": {key: prediction.to_dict()[key] for key in ("spans", "intent")}
+        }
+        file.write(json.dumps(fields, ensure_ascii=False).encode() + b"\n")
+    return len(wrong)
+
+
+def _print(report: Report, result: dict[str, Any]) -> None:
     rows = [
         (name, points(counts.precision), points(counts.recall), points(counts.f1), counts.gold)
         for name, counts in [*report.slots.items(), ("all slots", report.overall)]
     ]
     out.print(table(("slot", "precision", "recall", "F1", "spans"), rows))
+    if result["confusions"]:
+        mistakes = [
+            ["-" if cell is None else cell for cell in each.values()] for each in result["confusions"]
+        ]
+        out.print("", table(("mistake", "truth", "predicted", "times"), mistakes, text_columns=(0, 1, 2)))
     intents = f", intent accuracy {points(result['intent_accuracy'])}" if report.intents else ""
-    out.print(
-        f"\nVersion {model.version} on {report.utterances} utterances: F1 {points(result['f1'])}{intents}."
-    )
-    if learned:
+    count = report.utterances
+    out.print(f"\nVersion {result['version']} on {count} utterances: F1 {points(result['f1'])}{intents}.")
+    if learned := result["already_learned"]:
         out.print(f"{learned} of these texts are in the training data, which flatters the score.")

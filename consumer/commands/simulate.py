@@ -1,6 +1,7 @@
 """`slotstream simulate`."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,7 @@ _USUAL_CHECKS = 6
 _HEADERS = ("policy", "final F1", "mean gap", "worst gap", "seconds", "retrained", "speed-up")
 
 
-@click.command()
+@click.command(epilog=options.SOURCES)
 @options.dataset("train,dev")
 @click.option("--test", metavar="SOURCE", help="Data to score on.  [default: a fifth of SOURCE, set aside]")
 @click.option(
@@ -62,8 +63,7 @@ _HEADERS = ("policy", "final F1", "mean gap", "worst gap", "seconds", "retrained
 @options.as_json
 @options.config
 def simulate(
-    sources: tuple[str, ...],
-    splits: list[str],
+    dataset: options.Dataset,
     test: str | None,
     policies: tuple[str, ...],
     epsilons: tuple[float, ...],
@@ -88,7 +88,7 @@ def simulate(
     if plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir():
         raise click.UsageError("--plot needs a .png, .svg or .pdf file in a folder that exists")
     contenders = _contenders(policies, epsilons, chosen)
-    stream = _stream(sources, splits, test, order, warm_start, contenders[0])
+    stream = _stream(dataset, test, order, warm_start, contenders[0])
     recipe = Recipe(
         tagger or Recipe.tagger, encoder or Recipe.encoder, encoder_layers or Recipe.encoder_layers
     )
@@ -134,8 +134,7 @@ def _contenders(
 
 
 def _stream(
-    sources: tuple[str, ...],
-    splits: list[str],
+    dataset: options.Dataset,
     test: str | None,
     order: str,
     warm_start: float,
@@ -144,9 +143,11 @@ def _stream(
     from consumer.simulation.stream import Stream, set_test_aside
     from slotstream.ordering import by_intent, shuffled
 
-    events = list(good_events(options.read_dataset(sources, splits)))
+    events = list(good_events(dataset.rows()))
     if test:
-        labelled = (event.utterance for event in good_events(options.read_dataset([test], ["test"])))
+        labelled = (
+            event.utterance for event in good_events(replace(dataset, sources=[test], splits=["test"]).rows())
+        )
         scored = [utterance for utterance in labelled if utterance.spans is not None]
     else:
         events, scored = set_test_aside(events, settings.seed)

@@ -9,11 +9,11 @@ from consumer.commands import options as learning
 from consumer.commands.reports import print_status
 from consumer.status import read_status
 from slotstream.cli import options
-from slotstream.cli.output import counted, err, progress_bar, report_rejections
+from slotstream.cli.output import accounted, counted, err, progress_bar
 from slotstream.errors import SlotstreamError
 
 
-@click.command()
+@click.command(epilog=options.SOURCES)
 @options.dataset("train,dev")
 @options.state
 @learning.model
@@ -22,8 +22,7 @@ from slotstream.errors import SlotstreamError
 @options.as_json
 @options.config
 def train(
-    sources: tuple[str, ...],
-    splits: list[str],
+    dataset: options.Dataset,
     state: Path,
     tagger: str | None,
     encoder: str | None,
@@ -32,13 +31,9 @@ def train(
     as_json: bool,
     **chosen: Any,
 ) -> None:
-    """Store a dataset and train fully on all that is stored.
-
-    SOURCE is a JSON Lines file of events, a seq.in folder, a folder of such splits, or "demo".
-    """
+    """Store a dataset and train fully on all that is stored."""
     from consumer.examples import Examples
     from consumer.history import Entry
-    from consumer.intake import Outcome
     from consumer.learner import Learner
     from consumer.metrics import Metrics
     from consumer.recipe import Choice, blank_tagger
@@ -46,7 +41,7 @@ def train(
     from consumer.store import open_for_writing
 
     settings = learning.policy_settings(policy, **chosen)
-    rows = options.read_dataset(sources, splits)
+    rows = dataset.rows()
     with open_for_writing(state) as store, progress_bar() as bar:
         task = bar.add_task("Training", total=None)
         retrainer = InlineRetrainer(lambda done: bar.update(task, total=1, completed=done))
@@ -57,10 +52,9 @@ def train(
         )
         if learner.is_held:
             raise SlotstreamError(f"{state} is held by a rollback; run `slotstream resume` first")
-        receipt = learner.store(rows, {})
-        report_rejections(receipt.rejected, receipt.outcomes[Outcome.REJECTED])
-        err.print(f"Read {receipt.outcomes.total()} rows: {counted(receipt.outcomes)}.")
-        if receipt.outcomes[Outcome.REJECTED] == receipt.outcomes.total() or not Examples(store).position:
+        receipt = learner.store(accounted(rows), {})
+        err.print(f"In the store: {counted(receipt.outcomes)}.")
+        if not Examples(store).position:
             raise SlotstreamError("the source holds no usable event")
         learner.train()
         learner.collect_retrain()

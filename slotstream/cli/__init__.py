@@ -24,6 +24,8 @@ COMMANDS = {
     "resume": "consumer.commands.operate:resume",
     "forget": "consumer.commands.forget:forget",
     "backup": "consumer.commands.backup:backup",
+    "export": "consumer.commands.export:export",
+    "convert": "producer.commands:convert",
     "serve": "consumer.commands.serve:serve",
     "simulate": "consumer.commands.simulate:simulate",
     "retrain-child": "consumer.commands.consume:retrain_child",

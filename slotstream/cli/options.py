@@ -2,6 +2,8 @@
 
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -138,20 +140,56 @@ def folder_or_client(state: Path | None, url: str | None, token: str | None) -> 
     return Client(url, token)
 
 
-def dataset(default_splits: str) -> Decorator[F]:
+@dataclass(frozen=True)
+class Dataset:
+    """The sources that a command was given, and how to read them."""
+
+    sources: Sequence[str]
+    splits: Sequence[str] = ()
+    format: str | None = None
+    tag_names: Sequence[str] = ()
+    data: str | None = None
+
+    def rows(self) -> "Iterator[Row]":
+        """Found by name, since commands of the daemon's package may not import the producer."""
+        rows: Iterator[Row] = find("producer.readers:read")(**asdict(self))
+        return rows
+
+    def includes(self, path: Path) -> bool:
+        return path.exists() and any(Path(each).exists() and path.samefile(each) for each in self.sources)
+
+
+def dataset(default_splits: str) -> Decorator[Any]:
+    """Gives the command one argument, `dataset`."""
+
+    def listed(_: click.Context, __: click.Parameter, value: str | None) -> list[str]:
+        return [each.strip() for each in value.split(",")] if value else []
+
+    def gathering(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def with_dataset(**given: Any) -> None:
+            command(Dataset(**{field.name: given.pop(field.name) for field in fields(Dataset)}), **given)
+
+        return with_dataset
+
     return together(
         click.argument("sources", metavar="SOURCE...", nargs=-1, required=True),
         click.option(
-            "--split",
-            "splits",
-            default=default_splits,
-            callback=lambda _context, _param, value: [split.strip() for split in value.split(",")],
-            help="The subfolders to read, where SOURCE is a folder of splits.",
+            "--split", "splits", default=default_splits, callback=listed, help="Where SOURCE has splits."
         ),
+        click.option("--format", metavar="NAME", help="[default: recognised from the content]"),
+        click.option(
+            "--tag-names", callback=listed, help="For tags that are numbers, as in O,B-city,I-city."
+        ),
+        setting("--data", metavar="FOLDER", help="Find named datasets here, and download nothing."),
+        gathering,
     )
 
 
-def read_dataset(sources: Sequence[str], splits: Sequence[str]) -> "Iterator[Row]":
-    """The producer's readers, for commands of the daemon's package, which may not import them."""
-    rows: Iterator[Row] = find("producer.readers:read")(sources, splits)
-    return rows
+written_as: Decorator[Any] = click.option(
+    "--to", type=click.Choice(["events", "conll", "rasa"]), default="events", help="The format to write."
+)
+SOURCES = (
+    "SOURCE is a file of events or an annotation tool's export, perhaps gzipped; - for standard input; a "
+    "seq.in folder; a folder of splits; or demo, atis, snips, mit-restaurant or restaurants-8k."
+)

@@ -1,6 +1,7 @@
 """Results go to standard output and everything else to standard error. Users' text stays text."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -70,23 +71,45 @@ def progress_bar() -> Progress:
     return Progress(*columns, TimeElapsedColumn(), console=err, transient=True, disable=not err.is_terminal)
 
 
-def report_rejections(rejected: "Sequence[tuple[Row, BadEvent]]", count: int) -> None:
-    for row, error in rejected[:_REJECTIONS_SHOWN]:
+def _report_rejection(row: "Row", error: BadEvent, earlier: int) -> None:
+    if earlier < _REJECTIONS_SHOWN:
         err.print(printable(f"Rejected {row.where}: {error}"))
-    if count > _REJECTIONS_SHOWN:
-        err.print(f"... and {count - _REJECTIONS_SHOWN} more rejected.")
 
 
-def good_events(rows: "Iterable[Row]") -> "Iterator[Event]":
-    """Pass on the events, then say which rows were rejected and why."""
-    rejected, good = [], 0
-    for row in rows:
-        if isinstance(row.content, BadEvent):
-            rejected.append((row._replace(payload=b""), row.content))
-        elif row.content:
-            good += 1
-            yield row.content
-    report_rejections(rejected, len(rejected))
-    err.print(f"Read {good + len(rejected)} rows; rejected {len(rejected)}.")
+def _report_counts(good: int, skipped: Counter[str], rejected: Counter[str]) -> None:
+    """Ends each reading of a dataset."""
+    reasons = [
+        ", ".join(f"{count} {reason}" for reason, count in each.items()) for each in (skipped, rejected)
+    ]
+    skips, rejections = (f" ({words})" if words else "" for words in reasons)
+    total = good + skipped.total() + rejected.total()
+    err.print(
+        f"Read {total} rows; skipped {skipped.total()}{skips}; rejected {rejected.total()}{rejections}."
+    )
     if not good:
         raise SlotstreamError("the source holds no usable event")
+
+
+def accounted(rows: "Iterable[Row]", limit: int | None = None) -> "Iterator[Row]":
+    """Pass on the rows up to so many events, and say what was skipped or rejected, and why."""
+    from slotstream.events import Skipped
+
+    good, skipped, rejected = 0, Counter[str](), Counter[str]()
+    for row in rows:
+        if isinstance(content := row.content, BadEvent):
+            _report_rejection(row, content, rejected.total())
+            rejected[content.code] += 1
+        elif isinstance(content, Skipped):
+            skipped[content.reason] += 1
+        else:
+            good += 1
+        yield row
+        if good == limit:
+            break
+    _report_counts(good, skipped, rejected)
+
+
+def good_events(rows: "Iterable[Row]", limit: int | None = None) -> "Iterator[Event]":
+    from slotstream.events import Event
+
+    return (row.content for row in accounted(rows, limit) if isinstance(row.content, Event))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 from slotstream.errors import SlotstreamError
-from slotstream.utterance import Prediction, Utterance
+from slotstream.utterance import Prediction, Utterance, digest
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -28,6 +28,10 @@ class Recipe:
     tagger: str = "rnn"
     encoder: str | None = DEFAULT_ENCODER
     encoder_layers: int | None = DEFAULT_LAYERS
+
+    def encoder_folder(self, state: Path) -> Path:
+        depth = "" if self.encoder_layers == 2 else f"-{self.encoder_layers}"  # As format 1 named it.
+        return state / "encoders" / (digest(str(self.encoder)).hex()[:16] + depth)
 
     @classmethod
     def stored_in(cls, fields: Mapping[str, Any]) -> Self:

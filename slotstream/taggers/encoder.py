@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 from torch.nn import functional
 
+from slotstream.taggers import DEFAULT_LAYERS, Recipe
 from slotstream.taggers.bert import Bert, is_bert
 from slotstream.taggers.compiled import Ints, compiled
-from slotstream.utterance import digest
 
 PIECES_PER_WORD = 8
 _NO_PIECE = -1
@@ -22,14 +22,12 @@ _WINDOW_PIECES = 256
 class Encoder:
     """Gives each word of an utterance a vector that depends on its neighbours."""
 
-    def __init__(self, name: str, layers: int, state: Path, dtype: torch.dtype) -> None:
-        folder = (
-            state / "encoders" / (digest(name).hex()[:16] + ("" if layers == 2 else f"-{layers}"))
-        )  # As format 1 named it.
+    def __init__(self, recipe: Recipe, state: Path, dtype: torch.dtype) -> None:
+        folder = recipe.encoder_folder(state)
         if not folder.exists():
             from slotstream.taggers.pretrained import copy_lower_layers
 
-            copy_lower_layers(name, layers, folder)
+            copy_lower_layers(str(recipe.encoder), recipe.encoder_layers or DEFAULT_LAYERS, folder)
         config = json.loads((folder / "config.json").read_bytes())
         self._model: Callable[[Ints, Ints, Ints], torch.Tensor]
         if is_bert(config):

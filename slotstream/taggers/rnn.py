@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from slotstream.taggers import DEFAULT_ENCODER, DEFAULT_LAYERS, Progress, Recipe, Snapshot, crf
+from slotstream.taggers import Progress, Recipe, Snapshot, crf
 from slotstream.taggers.batching import chunks, within
 from slotstream.taggers.compiled import Ints
 from slotstream.taggers.encoder import Encoder
@@ -92,8 +92,7 @@ class RnnTagger:
 
     def __init__(self, recipe: Recipe, state: Path, seed: int) -> None:
         self.recipe = recipe
-        name, layers = recipe.encoder or DEFAULT_ENCODER, recipe.encoder_layers or DEFAULT_LAYERS
-        self._features = FeatureCache(Encoder(name, layers, state, native_dtype()))
+        self._features = FeatureCache(Encoder(recipe, state, native_dtype()))
         self._random = np.random.default_rng(seed)
         self._forget()
 

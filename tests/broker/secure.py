@@ -5,6 +5,7 @@ import subprocess
 from tests.broker import Broker, free_port
 
 USER, PASSWORD, KEY_PASSWORD = "reader", "a-test-password", "a-test-passphrase"
+_PROTOCOLS = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL"
 _LOGIN = "org.apache.kafka.common.security.{} required {};"
 
 
@@ -26,7 +27,7 @@ class SecureBroker(Broker):
         (folder / "keystore.pem").write_text(key.read_text() + self.certificate.read_text())
         sasl = "listener.name.sasl_ssl.{}.sasl.jaas.config"
         settings = {
-            "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL",
+            "listener.security.protocol.map": _PROTOCOLS,
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": folder / "keystore.pem",
             "ssl.truststore.type": "PEM",

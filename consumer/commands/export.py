@@ -1,0 +1,45 @@
+"""`slotstream export`."""
+
+import shutil
+from pathlib import Path
+
+import click
+
+from consumer.store import open_for_reading
+from slotstream.checkpoints import Checkpoints, Pointer
+from slotstream.cli import options
+from slotstream.cli.lookup import find
+from slotstream.cli.output import err
+from slotstream.files import new_folder
+
+
+@click.command()
+@options.state
+@click.option(
+    "--model",
+    "target",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    help="Write the served model to a new folder instead. It holds no example, and opens offline.",
+)
+@options.written_as
+@options.config
+def export(state: Path, target: Path | None, to: str) -> None:
+    """Write the stored examples to standard output, held-out ones included."""
+    if target:
+        _export_model(state, target)
+        return
+    from consumer.examples import Examples
+
+    with open_for_reading(state) as store:
+        find("producer.commands:write_out")(Examples(store).as_events(), to)
+
+
+def _export_model(state: Path, target: Path) -> None:
+    version, checkpoint = Checkpoints(state).read_served()
+    with new_folder(target) as folder:
+        Checkpoints(folder).save(version, checkpoint)
+        Checkpoints(folder).serve(Pointer(version, []))
+        if (recipe := checkpoint.snapshot.recipe).encoder:
+            shutil.copytree(recipe.encoder_folder(state), recipe.encoder_folder(folder))
+    err.print(f"Wrote version {version} to {target}.")
