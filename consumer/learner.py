@@ -12,7 +12,7 @@ from consumer.contender import tally
 from consumer.examples import Examples
 from consumer.history import Entry
 from consumer.holdout import HoldOut
-from consumer.intake import MAX_BATCH, Intake, Receipt
+from consumer.intake import MAX_BATCH, MAX_LABELS, Intake, Receipt
 from consumer.metrics import Metrics
 from consumer.publisher import Publisher
 from consumer.retraining import Failed, Job, Retrained, Retrainer
@@ -30,6 +30,7 @@ from slotstream.model import Model
 from slotstream.taggers import Tagger
 
 _CATCH_UP_BATCHES = 10
+_LABELS_TO_SHED = MAX_LABELS * 3 // 2  # Only a retrain drops the labels whose examples are gone.
 
 
 class Learner:
@@ -211,6 +212,8 @@ class Learner:
             checkpoint = Checkpoint(trainee.tagger.snapshot(), trainee.position)
             if not all(np.isfinite(array).all() for array in checkpoint.snapshot.arrays.values()):
                 return None
+            if sum(map(len, checkpoint.snapshot.config["labels"].values())) > _LABELS_TO_SHED:
+                self._policy.memory.requested = True
             candidate = self._publisher.contender(trainee.tagger, checkpoint)
             decision = decide(self._publisher.trial(candidate))
         if decision.publish:
@@ -253,8 +256,9 @@ class Learner:
         if served := self._publisher.served:
             self._trainee.check_corrections(served.tagger)
             memory = self._policy.memory
-            outdated = served.tagger.recipe != self._blank.recipe or served.version < memory.clean_from
-            memory.requested |= outdated and not self.is_held
+            if not self.is_held:
+                memory.forgetting |= served.version < memory.clean_from
+                memory.requested |= memory.forgetting or served.tagger.recipe != self._blank.recipe
 
     def _note_settings(self) -> None:
         """A new recency limit calls for a retrain too."""

@@ -21,6 +21,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Updates are being refused, so the served model is going stale.
+      - alert: SlotstreamEventsLost
+        expr: delta(slotstream_lost_events[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Retention took events before the daemon read them.
       - alert: SlotstreamRetrainsFailing
         expr: |
           sum without (kind, reason) (increase(slotstream_decisions_total{reason="failed"}[1h])) > 0
@@ -47,7 +52,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The loop is stuck, or the broker is lost.
+          summary: The loop is stuck, the disk is full, or the broker is lost.
       - alert: SlotstreamDown
         expr: up{job="slotstream"} == 0 or absent(up{job="slotstream"})
         for: 2m

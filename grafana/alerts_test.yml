@@ -25,6 +25,8 @@ tests:
       - {series: 'slotstream_rejections_total{instance="fine",reason="bad_json"}', values: 0+2x65}
       - {series: 'slotstream_events_total{instance="bad",outcome="added"}', values: 0+100x65}
       - {series: 'slotstream_events_total{instance="fine",outcome="added"}', values: 0+100x65}
+      - {series: 'slotstream_lost_events{instance="bad"}', values: 0x9 70x55}
+      - {series: 'slotstream_lost_events{instance="fine"}', values: 70x65}
       - {series: 'slotstream_healthy{instance="bad"}', values: 1x4 0x60}
       - {series: 'slotstream_healthy{instance="fine"}', values: 1x37 0x3 1x20}
       - {series: 'up{job="slotstream",instance="bad"}', values: 1x4 0x60}
@@ -39,6 +41,7 @@ tests:
           - {labels: '{alertname="SlotstreamF1Breached",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamLiveF1Falling",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamPublishingHeld",instance="bad"}', value: 1}
+          - {labels: '{alertname="SlotstreamEventsLost",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamRetrainsFailing",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamLagGrowing",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamRejectionsRising",instance="bad"}', value: 1}

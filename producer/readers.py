@@ -16,9 +16,9 @@ from typing import Any
 from producer import datasets, formats
 from producer.demo_data import demo_events
 from producer.formats import seq
-from producer.formats.source import Found, Reading, Source
-from slotstream.errors import BadEvent, SlotstreamError
-from slotstream.events import Event, Row, Skipped, decode_row
+from producer.formats.source import Found, Reading, Source, Unread
+from slotstream.errors import SlotstreamError
+from slotstream.events import MAX_EVENT_BYTES, Event, Row, Skipped, decode_row
 from slotstream.utterance import digest
 
 STANDARD_INPUT = "-"
@@ -84,14 +84,16 @@ def _read_part(path: Path, reading: Reading) -> Iterator[Row]:
 
 def _decoded(name: str, found: Iterable[Found]) -> Iterator[Row]:
     for number, content in found:
-        if isinstance(content, BadEvent | Skipped):
+        if isinstance(content, Skipped):
             yield Row(name, number, content)
-        elif isinstance(content, bytes):
-            yield decode_row(name, number, content)
+        elif isinstance(content, Unread):  # Wrapped, so that a retry cannot take it for an event.
+            yield Row(name, number, content.error, _as_json({"unread": content.row})[: MAX_EVENT_BYTES + 1])
         else:
-            yield decode_row(
-                name, number, json.dumps(content, ensure_ascii=False).encode(errors="surrogatepass")
-            )
+            yield decode_row(name, number, content if isinstance(content, bytes) else _as_json(content))
+
+
+def _as_json(fields: object) -> bytes:
+    return json.dumps(fields, ensure_ascii=False).encode(errors="surrogatepass")
 
 
 def _with_distinct_ids(rows: Iterable[Row]) -> Iterator[Row]:

@@ -5,8 +5,6 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pydantic_core import to_jsonable_python
-
 
 class Span(NamedTuple):
     start: int
@@ -51,8 +49,23 @@ class Prediction:
     version: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        fields: dict[str, Any] = to_jsonable_python(self)
-        return fields
+        """By hand, since `asdict` would take longer than the tagging did."""
+        return {
+            "text": self.text,
+            "spans": [
+                {
+                    "start": s.start,
+                    "end": s.end,
+                    "label": s.label,
+                    "value": s.value,
+                    "confidence": s.confidence,
+                }
+                for s in self.spans
+            ],
+            "intent": self.intent,
+            "intent_confidence": self.intent_confidence,
+            "version": self.version,
+        }
 
 
 def digest(text: str) -> bytes:

@@ -59,10 +59,10 @@ def check_store(state, expected):
         return Counter(entry.kind for entry in history.read(store))
 
 
-def run(state, topic, kills, seed, tagger="linear"):
+def run(state, topic, kills, seed, pause, tagger="linear"):
     """Events keep arriving, and retrains keep starting, so a kill can land in any step."""
     chance, expected, during_retrains = random.Random(seed), {}, 0
-    events = story(random.Random(seed), kills * EVENTS_A_KILL, expected)
+    events = story(random.Random(seed), (kills + 1) * EVENTS_A_KILL, expected)
     options = "--bootstrap-servers", topic.servers, "--topic", topic.name, "--tagger", tagger, "--epsilon", 50
     send_to_topic([], topic, 3, lambda: None)
     for _ in range(kills):
@@ -78,6 +78,13 @@ def run(state, topic, kills, seed, tagger="linear"):
         wait_for(lambda children=children: all(map(has_ended, children)), 20)
         during_retrains += bool(children)
         check_served(state)
+    with started("consume", state, *options) as daemon:  # To the broker, this is a batch that takes so long.
+        daemon.wait_for(lambda: daemon.status()["examples"] == len(expected))
+        daemon.process.send_signal(signal.SIGSTOP)
+        send_to_topic(events, topic, 3, lambda: None)
+        time.sleep(pause)
+        daemon.process.send_signal(signal.SIGCONT)
+        daemon.wait_for(lambda: daemon.status()["examples"] == len(expected))
     with started("consume", state, *options, "--until-idle") as daemon:
         assert daemon.process.wait(600) == 0
     assert f1_on(slotstream.load(state), list(map(Event, expected.values()))) > 95
@@ -103,6 +110,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--pause", type=float, default=330, help="Seconds for which the daemon stalls once.")
     parser.add_argument("--tagger", default="linear")
     with tempfile.TemporaryDirectory() as name, Broker(Path(name)) as broker:
         found = run(Path(name, "state"), Topic(broker.servers, "kills"), **vars(parser.parse_args()))

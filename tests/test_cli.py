@@ -210,3 +210,11 @@ def test_export_gives_the_examples_back_or_a_model_that_stands_alone(state, tmp_
     assert slotstream.load(model).tag(["Oslo weather"]) == answers
     assert cli_json("evaluate", "demo", "--state", model)["already_learned"] is None
     assert {path.name for path in model.iterdir()} == {"checkpoints", "encoders"}
+
+
+def test_help_shows_no_secret_from_the_config_file(tmp_path):
+    (config := tmp_path / "slotstream.toml").write_text(
+        'token = "hush"\nsasl_password = "hush"\ntopic = "shown"'
+    )
+    shown = cli("consume", "--config", config, "--help").stdout
+    assert ("shown" in shown, "hush" in shown) == (True, False)

@@ -19,7 +19,7 @@ from tests.test_learner import Loop
 
 
 def test_a_few_kills_lose_nothing(topic, tmp_path):
-    assert kills.run(tmp_path / "state", topic, kills=4, seed=1)["examples"] > 700
+    assert kills.run(tmp_path / "state", topic, kills=4, seed=1, pause=1)["examples"] > 900
 
 
 @pytest.mark.parametrize("room", [4096, 600_000], ids=["for the store", "for a checkpoint"])

@@ -234,3 +234,19 @@ def test_a_deleted_text_leaves_the_feature_cache_and_rehearsal(loop):
     assert secret.utterance.text in cache
     loop.send([secret._replace(deleted=True), *DEMO[830:900]])
     assert secret.utterance.text not in cache
+
+
+def test_labels_that_come_and_go_cannot_outgrow_the_model(linear, monkeypatch):
+    monkeypatch.setattr("slotstream.taggers.labels.MOST_OF_A_KIND", 40)
+    monkeypatch.setattr("consumer.learner._LABELS_TO_SHED", 35)
+    loop = Loop(linear)
+    with loop.stack:
+        loop.start("never")
+        for turn in range(3):
+            events = [Event(marked(f"code [x{n}](slot{turn}_{n})"), f"{turn} {n}") for n in range(12)]
+            loop.send(events)
+            loop.send([event._replace(deleted=True) for event in events])
+            assert len(loop.learner.model.tagger.snapshot().config["labels"]["slots"]) < 36
+        tagger = loop.learner.model.tagger
+        tagger.learn([marked(f"[a](more{n})") for n in range(50)])
+    assert len(tagger.snapshot().config["labels"]["slots"]) == 40

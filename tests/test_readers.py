@@ -264,6 +264,14 @@ def test_a_file_that_cannot_be_read_surely_names_its_line_and_the_cause(read_tex
         read_text(text)
 
 
+def test_a_rejected_row_keeps_its_content_and_is_no_event_on_a_retry(tmp_path):
+    (tmp_path / "data").write_text(lines({"text": "hi", "intent": "greet", "label": [[0, None, "x"]]}))
+    (row,) = readers.read([str(tmp_path / "data")])
+    assert json.loads(row.payload)["unread"]["text"] == "hi"
+    with pytest.raises(BadEvent):
+        decode(row.payload)
+
+
 def test_a_bad_byte_costs_only_its_own_row(read_text):
     for text in ("text\ncafé\nhi\n", lines({"text": "café", "label": []}, {"text": "hi", "label": []})):
         error, event = read_text(text, lambda text: text.encode("latin-1"))

@@ -79,7 +79,7 @@ def demo(state: Path | None, rate: float, port: int) -> None:
         raise click.Abort
     out.print("\nSentences that were not in the stream:\n")
     for prediction in slotstream.load(state).tag(SENTENCES):
-        out.print(Text("  ") + marked_up(prediction), soft_wrap=True)
+        out.print(Text.assemble("  ", *marked_up(prediction)), soft_wrap=True)
     for purpose, command, *texts in (
         ("Open the status page again", "serve"),
         ("Query the model", "query", "will it be foggy in Bergen tomorrow"),

@@ -131,7 +131,7 @@ def create_app(service: Service, access: Access, batcher: Batcher) -> FastAPI:
         """Prometheus metrics."""
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    @app.get("/healthz", responses=_answers(_503="The loop is stuck, or the broker is lost"))
+    @app.get("/healthz", responses=_answers(_503="The loop is stuck, the disk full or the broker lost"))
     async def healthz() -> dict[str, str]:
         """Whether the model is being kept current."""
         if problems := service.problems():

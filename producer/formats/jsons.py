@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from pydantic_core import from_json
 
 from producer.formats import records
-from producer.formats.source import Found, Source, is_json_line
+from producer.formats.source import Found, Source, attempt, is_json_line
 from slotstream.errors import BadEvent, SlotstreamError
 from slotstream.events import MAX_EVENT_BYTES, Skipped
 
@@ -30,14 +31,12 @@ def read(source: Source) -> Iterator[Found]:
                 if dialect is None:
                     yield last, as_written if as_written and record is value else json.dumps(record).encode()
                 else:
-                    yield last, _converted(dialect, record, source)
-            except BadEvent as error:
-                yield last, error
+                    yield last, attempt(partial(_converted, dialect, source), record)
             except SlotstreamError as error:
                 raise source.error(last, str(error)) from None
 
 
-def _converted(dialect: str, record: Any, source: Source) -> dict[str, Any] | Skipped:
+def _converted(dialect: str, source: Source, record: Any) -> dict[str, Any] | Skipped:
     try:
         return records.DIALECTS[dialect](record, source.reading)
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:

@@ -6,7 +6,7 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from producer.formats import markup
-from producer.formats.source import Found, Source, attempt
+from producer.formats.source import Found, Source, Unread, attempt
 from slotstream.errors import BadEvent
 from slotstream.events import Skipped
 
@@ -28,7 +28,10 @@ def read(source: Source) -> Iterator[Found]:
             if not isinstance(intent := entries.get("intent"), ScalarNode):
                 yield item.start_mark.line + 1, Skipped("not an intent's examples")
             elif "examples" not in entries:
-                yield item.start_mark.line + 1, BadEvent("bad_field", "an intent with no `examples`")
+                yield (
+                    item.start_mark.line + 1,
+                    Unread(BadEvent("bad_field", "it has no `examples`"), intent.value),
+                )
             else:
                 for line, text in _examples(entries["examples"]):
                     found = attempt(markup.from_rasa, text.strip()) if isinstance(text, str) else text
@@ -56,16 +59,16 @@ def _entries(node: Node) -> dict[str, Node]:
     )
 
 
-def _examples(node: Node) -> Iterator[tuple[int, str | BadEvent]]:
-    unreadable = BadEvent("bad_field", "write `examples: |`, then each example on one line after `- `")
+def _examples(node: Node) -> Iterator[tuple[int, str | Unread]]:
+    misshapen = BadEvent("bad_field", "write `examples: |`, then each example on one line after `- `")
     if isinstance(node, ScalarNode) and node.style:
         for number, line in enumerate(node.value.split("\n"), node.start_mark.line + 2):
             if line.strip() and not line.lstrip().startswith("#"):
-                yield number, line.lstrip()[1:] if line.lstrip().startswith("-") else unreadable
+                yield number, line.lstrip()[1:] if line.lstrip().startswith("-") else Unread(misshapen, line)
     else:
         for item in node.value if isinstance(node, SequenceNode) else [None]:
             text = item and _entries(item).get("text", item)
             yield (
                 (item or node).start_mark.line + 1,
-                text.value if isinstance(text, ScalarNode) else unreadable,
+                text.value if isinstance(text, ScalarNode) else Unread(misshapen, None),
             )

@@ -53,7 +53,9 @@ def dialect_of(record: Any, reading: Reading) -> str | None:
         return "snips"
     if isinstance(record.get("data"), dict) and record.keys() & {"annotations", "completions", "predictions"}:
         return "label-studio"
-    return "doccano" if any(isinstance(record.get(key), list) for key in (*_SPAN_LISTS, "cats")) else None
+    lists = [record[key] for key in (*_SPAN_LISTS, "cats") if isinstance(record.get(key), list)]
+    is_ours = not lists or ("intent" in record and all(_holds(each, str) for each in lists))
+    return None if is_ours else "doccano"
 
 
 def _events(record: Fields, _: Reading) -> Fields:
@@ -85,7 +87,7 @@ def _doccano(record: Fields, _: Reading) -> Fields:
     return {
         "text": text,
         "spans": None if only_intents else _located(text, spans),
-        "intent": _one(intents) or record.get("intent"),
+        "intent": record.get("intent") or _one(intents),
     }
 
 

@@ -7,7 +7,7 @@ from itertools import dropwhile, product
 from typing import NamedTuple
 
 from producer.formats import markup
-from producer.formats.source import Found, Source, attempt
+from producer.formats.source import Found, Source, Unread, attempt
 from slotstream.errors import BadEvent
 
 # Where a header has several, the first here counts.
@@ -69,10 +69,10 @@ def read(source: Source) -> Iterator[Found]:
         for row in rows:
             cells = [cell.strip() for cell in row] + [""] * (width - len(row))
             if any(cells[width:]):
-                yield (
-                    number,
-                    BadEvent("bad_field", f"{len(row)} cells under {width} headers; put the text in quotes"),
+                too_wide = BadEvent(
+                    "bad_field", f"{len(row)} cells under {width} headers; put the text in quotes"
                 )
+                yield number, Unread(too_wide, row)
             elif any(cells) and _names(cells) != header.names:
                 found = attempt(markup.from_either, cells[text_at])
                 yield (

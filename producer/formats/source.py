@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from slotstream.errors import BadEvent, SlotstreamError
 from slotstream.events import MAX_EVENT_BYTES, Skipped
@@ -13,7 +13,16 @@ MAX_DOCUMENT_CHARACTERS = 500_000_000
 _HEAD_LINES, _LONGEST_LINE = 200, MAX_EVENT_BYTES + 2
 
 Fields = dict[str, Any]
-Found = tuple[int, Fields | bytes | Skipped | BadEvent]
+
+
+class Unread(NamedTuple):
+    """A row that gives no event, and why."""
+
+    error: BadEvent
+    row: object
+
+
+Found = tuple[int, Fields | bytes | Skipped | Unread]
 """A line number, and the fields or the JSON of the event that begins there, or why there is none."""
 
 
@@ -71,8 +80,8 @@ def is_json_line(line: str) -> bool:
     return line.startswith("{") and line.rstrip().endswith("}")
 
 
-def attempt(convert: Callable[[Any], Fields | Skipped], row: object) -> Fields | Skipped | BadEvent:
+def attempt(convert: Callable[[Any], Fields | Skipped], row: object) -> Fields | Skipped | Unread:
     try:
         return convert(row)
     except BadEvent as error:
-        return error
+        return Unread(error, row)

@@ -27,6 +27,11 @@ def setting(flag: str, *names: str, **details: Any) -> Decorator[F]:
     return click.option(flag, *names, envvar=f"SLOTSTREAM_{_key(flag).upper()}", **details)
 
 
+def secret(flag: str, meaning: str) -> Decorator[F]:
+    advice = f"Prefer SLOTSTREAM_{_key(flag).upper()}: other users can see a command line."
+    return setting(flag, show_default=False, help=f"{meaning} {advice}")  # Else --help would show --config's.
+
+
 def together(*decorators: Decorator[Any]) -> Decorator[F]:
     def apply(command: F) -> F:
         for decorator in reversed(decorators):
@@ -78,9 +83,7 @@ state: Decorator[Any] = setting(
     required=True,
     help="The folder that holds the examples and checkpoints.",
 )
-token: Decorator[Any] = setting(
-    "--token", help="The bearer token. Prefer SLOTSTREAM_TOKEN: other users can see a command line."
-)
+token: Decorator[Any] = secret("--token", "The bearer token.")
 state_or_url: Decorator[Any] = together(
     setting("--state", type=click.Path(file_okay=False, path_type=Path), help="The state folder to read."),
     setting("--url", help="Ask a running daemon or replica instead."),
@@ -101,11 +104,11 @@ kafka: Decorator[Any] = together(
         default="PLAIN",
     ),
     setting("--sasl-username"),
-    setting("--sasl-password", help="Prefer SLOTSTREAM_SASL_PASSWORD: other users can see a command line."),
+    secret("--sasl-password", "The user's password."),
     setting("--ssl-cafile", type=_FILE, help="Authorities to trust, as PEM.  [default: the system's]"),
     setting("--ssl-certfile", type=_FILE, help="Our certificate, for mutual TLS."),
     setting("--ssl-keyfile", type=_FILE, help="Its key, if that is in a file of its own."),
-    setting("--ssl-password", help="Of the key. Prefer SLOTSTREAM_SSL_PASSWORD."),
+    secret("--ssl-password", "The password of that key."),
 )
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 _REJECTIONS_SHOWN = 10
+_SPELLED_OUT = {code: ascii(chr(code))[1:-1] for code in (*range(0x20), *range(0x7F, 0xA0))}
 
 
 def print_json(value: object) -> None:
@@ -32,7 +33,7 @@ def printable(text: str) -> str:
     >>> print(printable("a\nb\x1b[2J"))
     a\nb\x1b[2J
     """
-    return "".join(ascii(c)[1:-1] if c < " " or "\x7f" <= c <= "\x9f" else c for c in text)
+    return text if text.isprintable() else text.translate(_SPELLED_OUT)
 
 
 def points(value: float | None) -> str:
@@ -55,15 +56,21 @@ def table(
     return grid
 
 
-def marked_up(prediction: Prediction) -> Text:
-    """As in: fly to [Oslo](city)  → book"""
-    line, cursor = Text(), 0
+def marked_up(prediction: Prediction) -> list[tuple[str, str]]:
+    """Pieces with their styles, of a line such as: fly to [Oslo](city)  → book"""
+    pieces, cursor = [], 0
     for span in prediction.spans:
-        line.append(printable(prediction.text[cursor : span.start]))
-        line.append(f"[{printable(span.value)}]", "bold cyan").append(f"({printable(span.label)})", "dim")
+        pieces += [
+            (prediction.text[cursor : span.start], ""),
+            (f"[{span.value}]", "bold cyan"),
+            (f"({span.label})", "dim"),
+        ]
         cursor = span.end
-    line.append(printable(prediction.text[cursor:]))
-    return line.append(f"  → {printable(prediction.intent)}", "green") if prediction.intent else line
+    pieces += [
+        (prediction.text[cursor:], ""),
+        (f"  → {prediction.intent}" if prediction.intent else "", "green"),
+    ]
+    return [(printable(piece), style) for piece, style in pieces]
 
 
 def progress_bar() -> Progress:

@@ -2,16 +2,18 @@
 
 import codecs
 import io
+import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
 import click
+from rich.text import Text
 
 import slotstream
 from slotstream.cli import options
-from slotstream.cli.output import marked_up, out, print_json
+from slotstream.cli.output import marked_up, out
 from slotstream.threads import usable_cores, use_threads
 
 _BYTES_AT_ONCE = 1 << 17
@@ -31,13 +33,15 @@ def query(texts: tuple[str, ...], as_json: bool, **where: Any) -> None:
     model = slotstream.load(target) if isinstance(target, Path) else target
     use_threads(usable_cores())
     for batch in [list(texts)] if texts else _input_batches():
-        for prediction in model.tag(batch):
-            if as_json:
-                print_json(prediction.to_dict())
-            elif out.is_terminal:
-                out.print(marked_up(prediction), soft_wrap=True)
-            else:
-                click.echo(marked_up(prediction).plain)
+        predictions = model.tag(batch)
+        if as_json:
+            click.echo("".join(json.dumps(each.to_dict()) + "\n" for each in predictions), nl=False)
+        elif out.is_terminal:
+            for prediction in predictions:
+                out.print(Text.assemble(*marked_up(prediction)), soft_wrap=True)
+        else:
+            lines = ("".join([piece for piece, _ in marked_up(each)]) + "\n" for each in predictions)
+            click.echo("".join(lines), nl=False)
 
 
 def _input_batches() -> Iterator[list[str]]:

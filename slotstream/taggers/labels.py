@@ -1,6 +1,7 @@
 """Number slots and intents as they arrive, and turn spans into CRF tags and back."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,8 @@ from slotstream.taggers.crf import Spans
 from slotstream.utterance import PredictedSpan, Prediction, Utterance
 
 UNKNOWN = -1
+MOST_OF_A_KIND = 4000
+"""A model keeps labels whose examples are gone, so the store's own limit does not bound it."""
 
 
 class Labels:
@@ -23,6 +26,21 @@ class Labels:
     @property
     def tag_count(self) -> int:
         return 2 * len(self.slots) + 1
+
+    def admit(self, examples: Sequence[Utterance]) -> Sequence[Utterance]:
+        """Extend to take these examples. Once there is no more room, those with new labels are left out."""
+        self.extend(examples)
+        if max(len(self.slots), len(self.intents)) <= MOST_OF_A_KIND:
+            return examples
+        self.slots, self.intents = (
+            dict(islice(each.items(), MOST_OF_A_KIND)) for each in (self.slots, self.intents)
+        )
+        return [
+            each
+            for each in examples
+            if (each.intent is None or each.intent in self.intents)
+            and all(s.label in self.slots for s in each.spans or ())
+        ]
 
     def extend(self, examples: Iterable[Utterance]) -> None:
         slots, intents = self.slots, self.intents

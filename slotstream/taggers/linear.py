@@ -74,7 +74,7 @@ class LinearTagger:
 
     def _learn(self, examples: Sequence[Utterance], epochs: int, progress: Progress | None) -> None:
         labels, random = self._labels, self._random
-        labels.extend(examples)
+        examples = labels.admit(examples)
         if self._squares is None:
             self._squares = packing.unpack_squares(self._packed)
         if more := labels.tag_count - len(self._links):

@@ -98,7 +98,8 @@ class RnnTagger:
 
     def train(self, examples: Sequence[Utterance], progress: Progress | None = None) -> None:
         self._forget()
-        student = self._student_for(examples)
+        examples = self._labels.admit(examples)
+        student = self._grown_student()
         epochs = epochs_for(len(examples))
         seen = 0
         for _ in range(epochs):
@@ -112,7 +113,8 @@ class RnnTagger:
         self._average.load_state_dict(student.network.state_dict())
 
     def learn(self, examples: Sequence[Utterance]) -> None:
-        student = self._student_for(examples)
+        examples = self._labels.admit(examples)
+        student = self._grown_student()
         pairs = list(zip(self._average.parameters(), student.network.parameters(), strict=True))
         for batch, features in self._shuffled_batches(examples):
             student.step(batch, features, self._labels, _UPDATE_RATE)
@@ -155,11 +157,10 @@ class RnnTagger:
         self._student: _Student | None = None  # Most copies only ever tag.
         self._frozen: Frozen | None = None
 
-    def _student_for(self, examples: Sequence[Utterance]) -> _Student:
+    def _grown_student(self) -> _Student:
         """Add rows for new labels to the weights, their average and the optimiser's moments."""
         self._student = self._student or _Student(self._average)
         self._frozen = None
-        self._labels.extend(examples)
         for name, shape in Network.head_shapes(self._labels.tag_count, len(self._labels.intents)).items():
             average = self._average.get_parameter(name)
             if average.shape != shape:

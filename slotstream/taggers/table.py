@@ -26,7 +26,7 @@ from slotstream.taggers.labels import UNKNOWN
 Weights = NDArray[np.int16]
 UNIT = 1 / 2048  # Of a weight. Whole numbers halve the memory that tagging reads.
 _PLACES = 1 << 22
-SIZE = _PLACES + (1 << 13)  # Room after the last place for its feature's labels.
+SIZE = _PLACES + (1 << 13)  # Room after the last place for the tags of MOST_OF_A_KIND slots.
 _TRANSITIONS_EVERY = 16  # Utterances.
 
 
