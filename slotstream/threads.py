@@ -42,5 +42,6 @@ def daemon_threads() -> int:
 
 def use_threads(count: int) -> None:
     """Call it after creating a tagger. One that has not loaded torch has no thread pool."""
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(max(1, min(count, MOST_USEFUL)))
+    torch, count = sys.modules.get("torch"), max(1, min(count, MOST_USEFUL))
+    if torch and torch.get_num_threads() != count:  # Setting it empties a cache of kernels.
+        torch.set_num_threads(count)

@@ -214,13 +214,13 @@ def test_a_correction_is_learned_against_its_neighbours_and_outlives_a_retrain(r
         assert f1_on(loop.learner.model, TEST) > 90
 
 
-def test_corrections_that_would_breach_epsilon_are_given_up_and_hold_nothing_back(linear):
-    loop = Loop(linear)
+def test_corrections_that_would_breach_epsilon_are_given_up_and_hold_nothing_back(state):
+    loop = Loop(state)
     with loop.stack:
         held = HoldOut(loop.start("never", epsilon=0.3).store, Settings()).examples().values()
         twins = [Event(u._replace(text=u.text + " ok"), holdout=False) for u in held if len(u.spans) > 1][:2]
         loop.send(twins)
-        loop.send(relabelled(twins, lambda _: "wrong"))
+        loop.send([Event(u._replace(spans=())) for u, *_ in twins])
         assert ("incremental", "worse") in {(entry.kind, entry.reason) for entry in loop.entries}
         loop.send(DEMO[800:1100])
     assert loop.entries[-1].published

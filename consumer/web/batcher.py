@@ -7,7 +7,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
 from slotstream.model import Model
-from slotstream.taggers import Recipe
 from slotstream.threads import use_threads
 from slotstream.utterance import Prediction
 
@@ -28,7 +27,6 @@ class Batcher:
         self._characters = 0
         self._lock = threading.Lock()
         self._worker = ThreadPoolExecutor(1, "tag")
-        self._recipe: Recipe | None = None
 
     def submit(self, texts: list[str]) -> Future[list[Prediction]]:
         answer, size = Future[list[Prediction]](), sum(map(len, texts)) + 20 * len(texts)
@@ -56,9 +54,7 @@ class Batcher:
             return
         try:
             model = self._current()
-            if model.tagger.recipe != self._recipe:  # A new one may have brought torch in.
-                use_threads(1)  # For this thread alone. A large batch is still shared out by chunks.
-                self._recipe = model.tagger.recipe
+            use_threads(1)  # For this thread alone. A large batch is still shared out by chunks.
             predictions = iter(model.tag([text for texts, _ in batch for text in texts]))
         except Exception as error:
             for _, answer in batch:
