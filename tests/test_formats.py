@@ -16,7 +16,7 @@ from tests.helpers import DEMO, cli, cli_json, started, write_events
 ARCHIVES = Path(__file__).with_name("formats")
 
 
-@pytest.mark.parametrize("name", ["1-rnn", "1-linear"])
+@pytest.mark.parametrize("name", ["1-rnn", "1-linear", "2-rnn", "2-linear"])
 def test_a_released_format_opens(name, tmp_path):
     with tarfile.open(ARCHIVES / f"{name}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
@@ -32,3 +32,8 @@ def test_a_released_format_opens(name, tmp_path):
     with started("consume", state, "--until-idle") as daemon:
         assert daemon.process.wait(120) == 0
     assert (daemon.status()["version"], daemon.status()["examples"]) == (2, 350)
+    assert cli_json("rollback", "--state", state)["version"] == 1
+    assert (
+        cli_json("forget", "--offsets", 301, "--source", "events.jsonl", "-y", "--state", state)["rejections"]
+        == 1
+    )

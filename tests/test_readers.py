@@ -138,7 +138,7 @@ WITH_INTENTS = {
     ),
     "mit": "🚕:O to:O New:B-city York:I-city <=> book\nhi:O <=> greet\n",
     "csv": 'Intent,Text\nbook,"🚕 to [New York](city)"\ngreet, hi\n',
-    "semicolons under a title": "Labelled in March;;\n;;\n UTTERANCE ;Intent;Notes\n🚕 to [New York](city);book;a, b\n;;\nhi;greet\n",
+    "semicolons under a title": "Examples;;\n;;\n UTTERANCE ;Intent;Notes\n🚕 to [New York](city);book;a, b\n;;\nhi;greet\n",
     "tsv": "text\tlabel\n🚕 to [city : New York]\tbook\nhi\tgreet\n",
 }
 WITHOUT_INTENTS = {
@@ -223,6 +223,8 @@ def test_a_trap_of_a_format(read_text, text, expected):
     [
         ("text\nto [Oslo](city\n", "broken markup"),
         ("text\nto [Oslo] (city)\n", "broken markup"),
+        ("text\nat [time: six]\n", "broken markup"),
+        ("text,labels\nto Oslo,O B-city\n", "spans or tags"),
         ("text,intent\nhello, you,greet\n", "3 cells"),
         ("a O\nb O\nc O\nd\n", "tag number 4"),
         ('text\n[a][{"entity": "x"}, {"entity": "y"}]\n', "2 slots"),

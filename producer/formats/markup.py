@@ -12,6 +12,7 @@ from slotstream.utterance import Utterance
 RASA = re.compile(r"\[([^\[\]]+)\](?:\(([^():]+)(?::[^()]*(?:\([^()]*\)[^()]*)?)?\)|(?=\{|\[\s*\{))")
 MASSIVE = re.compile(r"\[\s*([\w.-]+) : ([^\[\]]+)\]")
 _BROKEN_RASA = re.compile(r"\][({]|\] \([\w.-]+\)")
+_OPENS_MASSIVE = re.compile(r"\[\s*[^\W\d][\w.-]* ?:")
 _JSON = json.JSONDecoder()
 
 
@@ -49,13 +50,13 @@ def from_massive(marked: str) -> Fields:
     chunks: list[tuple[str, str | None]] = [(first, None)]
     for label, value, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
         chunks += [(value.strip(), label), (after, None)]
-    if any(re.search(r"\[\s*[\w.-]+ ?:", piece) for piece, label in chunks if label is None):
+    if any(_OPENS_MASSIVE.search(piece) for piece, label in chunks if label is None):
         raise BadEvent("bad_field", "broken markup; write [slot : value], with no bracket inside it")
     return joined(chunks)
 
 
 def from_either(marked: str) -> Fields:
-    return (from_massive if MASSIVE.search(marked) and not RASA.search(marked) else from_rasa)(marked)
+    return (from_massive if _OPENS_MASSIVE.search(marked) and not RASA.search(marked) else from_rasa)(marked)
 
 
 def to_rasa(utterance: Utterance) -> str:
