@@ -22,7 +22,7 @@ from slotstream.events import Row
 
 SIZES = (10_000, 100_000, 1_000_000)
 BATCHES = 60
-RETRAIN_SECONDS = 75
+RETRAIN_SECONDS = 40
 
 
 def grow_by_learning(state, events, size, *options):

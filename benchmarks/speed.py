@@ -76,9 +76,10 @@ def run_all(dataset, seeds, score_on, state):
                 warm_up(tagger := taggers.create(Recipe(name), state, seed))  # As a peer's import does.
                 found = measure(tagger, shuffled, test)
                 found["learning"], found["owed"], found["backlog_f1"] = backlog(name, shuffled, test, seed)
-                found["steady"], _, found["steady_f1"] = backlog(
-                    name, shuffled, test, seed, "--max-batch", 100
-                )
+                if seed == 0:
+                    found["steady"], _, found["steady_f1"] = backlog(
+                        name, shuffled, test, seed, "--max-batch", 100
+                    )
             else:
                 found = measure(PEERS[name](seed), shuffled, test)
             note(dataset, name, seed, found)

@@ -22,7 +22,7 @@ from slotstream.taggers.tokeniser import tokenise
 BUCKETS = 1 << 14
 CHARACTERS_AT_ONCE = 3000  # The encoder's work on so many stays in the CPU's cache.
 _SPELLINGS = 4
-_CACHED_TOKENS = 300_000  # About 250 MB with the default encoder in bfloat16.
+_CACHED_TOKENS = 250_000  # About 200 MB with the default encoder in bfloat16.
 
 Encoded = NDArray[np.int32]
 """One text, with a row for each token: its two offsets, its buckets, then the bytes of its vector."""

@@ -8,17 +8,17 @@ from typing import Self
 
 import numpy as np
 import torch
-from torch.nn.functional import cross_entropy
 
 from slotstream.taggers import Progress, Recipe, Snapshot, crf
 from slotstream.taggers.batching import chunks, within
 from slotstream.taggers.compiled import Ints
 from slotstream.taggers.encoder import Encoder
 from slotstream.taggers.features import CHARACTERS_AT_ONCE, FeatureCache, Features
-from slotstream.taggers.labels import UNKNOWN, Labels
+from slotstream.taggers.labels import Labels
 from slotstream.taggers.network import Frozen, Network
 from slotstream.taggers.parallel import for_each
 from slotstream.taggers.schedule import warmup_cosine
+from slotstream.taggers.student import Student
 from slotstream.utterance import Prediction, Utterance
 
 _BATCH = 32
@@ -30,7 +30,6 @@ _LEAST_STEPS, _ENOUGH_EXAMPLES_SEEN = 300, 160_000
 _PEAK_RATE = 7e-3
 _UPDATE_RATE = 2e-3
 _AVERAGED_STEPS = 40
-_INTENT_WEIGHT = 0.4
 
 
 def native_dtype() -> torch.dtype:
@@ -47,44 +46,6 @@ def epochs_for(examples: int) -> int:
     """
     usual = min(_EPOCHS, max(_LEAST_EPOCHS, _ENOUGH_EXAMPLES_SEEN // max(1, examples)))
     return max(usual, math.ceil(_LEAST_STEPS / max(1, math.ceil(examples / _BATCH))))
-
-
-class _Student:
-    """The network that takes the gradient steps."""
-
-    def __init__(self, start: Network) -> None:
-        self.network = copy.deepcopy(start).train()
-        self.optimiser = torch.optim.AdamW(
-            self.network.parameters(), betas=(0.9, 0.98), weight_decay=0.2, fused=True
-        )
-        self._steps = 0
-
-    def step(self, examples: list[Utterance], features: Features, labels: Labels, rate: float) -> None:
-        tag_scores, intent_scores = self.network(features)
-        by_tag, by_transition = crf.gradients(
-            tag_scores.detach().numpy(),
-            crf.links(self.network.transitions.detach().numpy()),
-            features.bounds,
-            labels.tags(examples, features.offsets, features.bounds),
-        )
-        # The CRF gives its own gradients; this sum has the same ones.
-        loss = (tag_scores * torch.from_numpy(by_tag)).sum()
-        loss += (self.network.transitions * torch.from_numpy(by_transition)).sum()
-        if labels.intents:
-            intents = torch.from_numpy(labels.intent_numbers(examples))
-            loss += _INTENT_WEIGHT * cross_entropy(
-                intent_scores, intents, ignore_index=UNKNOWN, reduction="sum"
-            )
-        (loss / len(examples)).backward()
-        self._steps += 1
-        # Adam's first steps are blind to scale, and would jolt a restored model.
-        self.optimiser.param_groups[0]["lr"] = rate * min(1, self._steps / 10)
-        self.optimiser.step()
-        self.optimiser.zero_grad()
-
-    def tensors_shaped_like(self, name: str) -> list[torch.Tensor]:
-        weights = self.network.get_parameter(name)
-        return [weights, *(value for key, value in self.optimiser.state[weights].items() if key != "step")]
 
 
 class RnnTagger:
@@ -154,12 +115,12 @@ class RnnTagger:
     def _start(self, labels: Labels, steps: int) -> None:
         self._labels, self._steps = labels, steps
         self._average = Network(self._features.width, labels.tag_count, len(labels.intents)).eval()
-        self._student: _Student | None = None  # Most copies only ever tag.
+        self._student: Student | None = None  # Most copies only ever tag.
         self._frozen: Frozen | None = None
 
-    def _grown_student(self) -> _Student:
+    def _grown_student(self) -> Student:
         """Add rows for new labels to the weights, their average and the optimiser's moments."""
-        self._student = self._student or _Student(self._average)
+        self._student = self._student or Student(self._average)
         self._frozen = None
         for name, shape in Network.head_shapes(self._labels.tag_count, len(self._labels.intents)).items():
             average = self._average.get_parameter(name)
