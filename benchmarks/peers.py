@@ -1,7 +1,7 @@
 """CRFsuite, Vowpal Wabbit and spaCy as taggers, through their Python APIs. None predicts the intent.
 
 The first two get our tokens, and the same features: the words at -3 to +3, three word pairs, a prefix,
-two suffixes and the count of digits. `train` returns how many seconds its first pass took from raw text,
+two suffixes and the count of digits. `train` returns the seconds that one pass takes from raw text,
 if the peer can learn from a stream.
 """
 
@@ -10,6 +10,7 @@ import tempfile
 import time
 from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 import pycrfsuite
 import spacy
@@ -89,7 +90,7 @@ class VowpalWabbit(_OnFeatures):
         options = f"--search {len(self._names)} --search_task sequence --bit_precision 24 --quiet"
         self._model = vowpalwabbit.Workspace(options)
         passes = [_timed(lambda: [self._model.learn(sequence) for sequence in lines]) for _ in range(3)]
-        return preparing + passes[0]
+        return preparing + median(passes)
 
     def _tags(self, items):
         examples = self._model.parse([f"| {' '.join(item)}" for item in items])
@@ -121,7 +122,7 @@ class Spacy:
                 nlp.update(batch, sgd=optimiser)
 
         passes = [_timed(one_pass) for _ in range(8)]
-        return preparing + passes[0]
+        return preparing + median(passes)
 
     def tag(self, texts):
         return [

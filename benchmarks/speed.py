@@ -40,7 +40,7 @@ def measure(tagger, learn, test):
     """Everything from raw text."""
     texts = [each.text for each in test]
     gc.collect()
-    first_pass, training = timed(tagger.train, learn)
+    one_pass, training = timed(tagger.train, learn)
     gc.collect()
     predictions, tagging = timed(tagger.tag, texts)
     return {
@@ -48,7 +48,7 @@ def measure(tagger, learn, test):
         "training": training,
         "tagging": len(texts) / tagging,
         "latency": 1000 * median(timed(tagger.tag, [text])[1] for text in texts[:SINGLES]),
-    } | ({"learning": len(learn) / first_pass} if first_pass else {})
+    } | ({"learning": len(learn) / one_pass} if one_pass else {})
 
 
 def backlog(name, learn, test, seed, *arguments):
@@ -65,7 +65,7 @@ def backlog(name, learn, test, seed, *arguments):
             )
 
 
-def run_all(dataset, seeds, score_on, state):
+def run_all(dataset, seeds, spacy_seeds, score_on, state):
     learn, test = datasets.load(dataset, score_on)
     gc.freeze()
     runs = defaultdict(lambda: defaultdict(list))
@@ -80,6 +80,8 @@ def run_all(dataset, seeds, score_on, state):
                     found["steady"], _, found["steady_f1"] = backlog(
                         name, shuffled, test, seed, "--max-batch", 100
                     )
+            elif name == "spaCy" and seed >= spacy_seeds:
+                continue
             else:
                 found = measure(PEERS[name](seed), shuffled, test)
             note(dataset, name, seed, found)
@@ -107,12 +109,13 @@ def ratios(found):
 @click.option("--dataset", "chosen", type=click.Choice(datasets.NAMES), multiple=True, default=datasets.NAMES)
 @click.option("--score-on", type=click.Choice(["test", "dev"]), default="test", help="Tune on dev only.")
 @click.option("--seeds", default=3)
-def main(chosen, score_on, seeds):
+@click.option("--spacy-seeds", default=3, help="Each takes about ten minutes.")
+def main(chosen, score_on, seeds, spacy_seeds):
     """A full run writes its tables into the docs."""
     print_machine()
     warnings.filterwarnings("ignore", r"\[W030\]")  # spaCy's tokens miss some spans' edges.
     with tempfile.TemporaryDirectory() as state:
-        results = {dataset: run_all(dataset, seeds, score_on, Path(state)) for dataset in chosen}
+        results = {dataset: run_all(dataset, seeds, spacy_seeds, score_on, Path(state)) for dataset in chosen}
     full = (chosen, score_on) == (datasets.NAMES, "test") and seeds >= 3
     print_table(
         ("Tagger", "Data", "Full training", "Daemon on a backlog", "Batch tagging", "One utterance"),
