@@ -112,7 +112,7 @@ class Daemon:
 
     def wait_for(self, condition):
         def met():
-            assert self.process.poll() is None, "the daemon has exited"
+            assert self.process.poll() is None, f"the daemon has exited with {self.process.returncode}"
             return condition()
 
         return wait_for(met)
