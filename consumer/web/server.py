@@ -24,7 +24,6 @@ def spare_queries_from_collection() -> None:
     """Call once the model is loaded. A full garbage collection through the libraries stalls every thread."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000)  # A batch makes that many objects, and no cycles.
     atexit.register(gc.unfreeze)  # Else native libraries report their objects as leaked.
 
 

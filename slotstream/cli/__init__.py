@@ -1,5 +1,6 @@
 """The `slotstream` command. Each subcommand is imported only when it is asked for."""
 
+import gc
 import logging
 import os
 from typing import Any
@@ -56,6 +57,7 @@ def main() -> None:
     Start with `slotstream demo`. Settings come from flags, then SLOTSTREAM_* variables, then --config.
     """
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    gc.set_threshold(50_000)  # A batch makes that many objects, and no cycles.
     # torch would keep 1,024 compiled kernels, at over 200 MB. Far fewer would cost a tenth of the speed.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "512")
     os.environ.setdefault("LRU_CACHE_CAPACITY", "512")
