@@ -24,10 +24,6 @@ class Refused(SlotstreamError):
     """The broker and we do not accept each other's credentials. Trying again will not help."""
 
 
-class Unanswered(SlotstreamError):
-    pass
-
-
 @dataclass(frozen=True)
 class Security:
     """Naming a user or a certificate turns TLS on, unless the protocol says otherwise."""
@@ -110,6 +106,7 @@ class Topic:
         # The broker often hangs up before its reason is read, so any recent attempt may be the telling one.
         causes = [_failures.recent.popleft() for _ in range(len(_failures.recent))]
         cause = next(filter(_TELLING.search, causes), causes[-1] if causes else "")
+        hung_up = any("disconnected" in each for each in causes)
         if "SaslAuthenticationFailed" in cause:
             return Refused(
                 f"Kafka at {self.servers} refused the user name or password: authentication failed"
@@ -122,7 +119,14 @@ class Topic:
             return Refused(
                 f"TLS with Kafka at {self.servers} failed; check --ssl-cafile and --ssl-certfile: {cause}"
             )
-        return Unanswered(
+        if hung_up and "SASL" in self.security.protocol:
+            # kafka-python drops an answer that arrives together with the hang-up, as a refusal often does.
+            return SlotstreamError(
+                f"Kafka at {self.servers} hung up during the login; check the user name or password, "
+                f"that it offers --sasl-mechanism {self.security.sasl_mechanism}, "
+                f"and that it speaks {self.security.protocol}"
+            )
+        return SlotstreamError(
             f"no answer from Kafka at {self.servers}; check --bootstrap-servers, that the broker is up, "
             f"and that it speaks {self.security.protocol}" + (f" ({cause})" if cause else "")
         )

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import socketserver
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -10,7 +12,8 @@ import pytest
 
 from consumer.sources.kafka import KafkaSource
 from slotstream import broker as connection
-from slotstream.broker import Refused, Security, Topic
+from slotstream.broker import Security, Topic
+from slotstream.errors import SlotstreamError
 from tests.broker.secure import KEY_PASSWORD, PASSWORD, USER
 from tests.helpers import DEMO, cli, cli_json, started, write_events
 from tests.test_daemon import child_of
@@ -57,7 +60,7 @@ def test_events_go_there_and_back(broker, topic, login, changes):
 def test_a_wrong_credential_is_named(broker, monkeypatch, login, changes, message):
     monkeypatch.setattr(connection, "TIMEOUT_MS", 1200)
     servers, security = login(broker, **changes)
-    with pytest.raises(Refused, match=message) as raised:
+    with pytest.raises(SlotstreamError, match=message) as raised:
         drained(KafkaSource(Topic(servers, "t", security), "g"))
     assert "not-the-password" not in f"{raised.value} {security}"
 
@@ -76,3 +79,18 @@ def test_the_password_reaches_no_log_metric_file_or_subprocess(broker, topic, li
         seen += [httpx.get(daemon.url + path).content for path in ("/metrics", "/v1/status")]
     seen += [path.read_bytes() for path in (daemon.log, *linear.rglob("*")) if path.is_file()]
     assert not any(PASSWORD.encode() in content for content in seen)
+
+
+def test_a_refusal_that_is_lost_in_the_hang_up_still_names_the_login(monkeypatch):
+    class HangUp(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.recv(4096)
+
+    monkeypatch.setattr(connection, "TIMEOUT_MS", 500)
+    with socketserver.TCPServer(("127.0.0.1", 0), HangUp) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        security = Security("SASL_PLAINTEXT", sasl_username="user", sasl_password="password")
+        source = KafkaSource(Topic(f"127.0.0.1:{server.server_address[1]}", "t", security), "g", patience=0)
+        with pytest.raises(SlotstreamError, match=r"user name or password.*--sasl-mechanism PLAIN"):
+            source.poll(1, 0.1)
+        server.shutdown()
