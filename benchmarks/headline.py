@@ -20,7 +20,7 @@ from policy.settings import Settings
 from producer.replay import append_to_file, paced
 from slotstream import taggers
 from slotstream.checkpoints import Checkpoints
-from slotstream.taggers import Recipe
+from slotstream.taggers.recipe import DEFAULTS
 
 CHECK_EVERY = 5
 LIVE_RATE = 50
@@ -28,9 +28,9 @@ COMPARED = ("default", "never")
 ALL = (*STEADY, NEW_DOMAINS, COLD_START, BAD_BURST)
 
 
-def measure(name, score_on, seeds, results):
+def measure(name, recipe, score_on, seeds, results):
     """Returns each policy's runs, one a seed."""
-    runs = {"default": [], "never": [], "always": []}
+    runs = {policy: [] for policy in (*COMPARED, "always")}
     for seed in range(seeds):
         stream = streams.build(name, score_on, seed)
         for policy, kept in runs.items():
@@ -38,7 +38,7 @@ def measure(name, score_on, seeds, results):
                 kept.append(results["atis"]["always"][seed])
                 continue
             settings = Settings.named(policy, seed=seed)
-            kept.append(run_policy(stream, settings, Recipe(), check_every=CHECK_EVERY))
+            kept.append(run_policy(stream, settings, recipe, check_every=CHECK_EVERY))
             retrains = [(p.events, p.retrain) for p in kept[-1].points if p.retrain and policy != "always"]
             note(name, seed, policy, f"{kept[-1].seconds:.1f}s", f"F1 {kept[-1].points[-1].f1:.1f}", retrains)
     return runs
@@ -72,11 +72,11 @@ def burst_figures(runs):
     return fall, wait
 
 
-def real_daemon(stream):
+def real_daemon(stream, tagger):
     """Feed a real daemon at a steady rate, and score what it serves a second after each checked event."""
     with tempfile.TemporaryDirectory() as name:
         state, ends, kept = Path(name, "state"), checked_ends(stream, CHECK_EVERY)[1:], []
-        with processes.daemon(state):
+        with processes.daemon(state, "--tagger", tagger):
             feed = paced(stream.events, LIVE_RATE), state / "inbox.jsonl", lambda: None
             threading.Thread(target=append_to_file, args=feed, daemon=True).start()
             started = time.monotonic()
@@ -84,7 +84,7 @@ def real_daemon(stream):
                 time.sleep(max(0, started + end / LIVE_RATE + 1 - time.monotonic()))
                 kept.append(Checkpoints(state).read_served()[1].snapshot)
         note("real daemon", processes.run("status", "--state", state)["decisions"])
-        blank = taggers.create(Recipe(), state)
+        blank = taggers.create(DEFAULTS[tagger], state)
         scores = {end: stream.f1(blank.restored(each), end) for end, each in zip(ends, kept, strict=True)}
     return Run(Settings(), [Point(end, scores.get(end), 0) for end in stream.ends])
 
@@ -152,8 +152,8 @@ def print_burst(runs):
     )
 
 
-def print_real_daemon(runs, score_on):
-    real = real_daemon(streams.build(COLD_START, score_on, 0))
+def print_real_daemon(runs, score_on, tagger):
+    real = real_daemon(streams.build(COLD_START, score_on, 0), tagger)
     print_table(
         ("Cold start, seed 0", "Mean gap", "Worst gap"),
         [
@@ -167,19 +167,20 @@ def print_real_daemon(runs, score_on):
 @click.option("--stream", "chosen", type=click.Choice(ALL), multiple=True, default=ALL)
 @click.option("--score-on", type=click.Choice(["test", "dev"]), default="test", help="Tune on dev only.")
 @click.option("--seeds", default=3)
-def main(chosen, score_on, seeds):
+@click.option("--tagger", type=click.Choice(list(DEFAULTS)), default="rnn")
+def main(chosen, score_on, seeds, tagger):
     print_machine()
     results = {}
     for name in ALL:
         if name in chosen or (name == "atis" and BAD_BURST in chosen):
-            results[name] = measure(name, score_on, seeds, results)
+            results[name] = measure(name, DEFAULTS[tagger], score_on, seeds, results)
     print_gaps(results, score_on)
     if BAD_BURST in results:
         print_burst(results[BAD_BURST])
-    if score_on == "test" and results.keys() >= {COLD_START, BAD_BURST}:
+    if (score_on, tagger) == ("test", "rnn") and results.keys() >= {COLD_START, BAD_BURST}:
         draw(results)
     if COLD_START in results:
-        print_real_daemon(results[COLD_START], score_on)
+        print_real_daemon(results[COLD_START], score_on, tagger)
 
 
 if __name__ == "__main__":

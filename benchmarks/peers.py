@@ -17,6 +17,7 @@ import spacy
 import vowpalwabbit
 from spacy.training import Example
 
+from benchmarks.training import tag_names, timed
 from slotstream.taggers.labels import Labels
 from slotstream.taggers.tokeniser import tokenise
 from slotstream.tags import spans_from_tags
@@ -46,7 +47,7 @@ class _OnFeatures:
     def _sequences(self, examples):
         labels, texts = Labels(), [example.text for example in examples]
         labels.extend(examples)
-        self._names = ["O", *(f"{prefix}-{slot}" for slot in labels.slots for prefix in "BI")]
+        self._names = tag_names(labels)
         offsets, bounds, *_ = tokenise(texts)
         items = map(features, texts, _by_text(offsets, bounds))
         return zip(items, _by_text(labels.tags(examples, offsets, bounds), bounds), strict=True)
@@ -89,7 +90,7 @@ class VowpalWabbit(_OnFeatures):
         preparing = time.perf_counter() - started
         options = f"--search {len(self._names)} --search_task sequence --bit_precision 24 --quiet"
         self._model = vowpalwabbit.Workspace(options)
-        passes = [_timed(lambda: [self._model.learn(sequence) for sequence in lines]) for _ in range(3)]
+        passes = [timed(lambda: [self._model.learn(sequence) for sequence in lines])[1] for _ in range(3)]
         return preparing + median(passes)
 
     def _tags(self, items):
@@ -121,7 +122,7 @@ class Spacy:
             for batch in spacy.util.minibatch(docs, 32):
                 nlp.update(batch, sgd=optimiser)
 
-        passes = [_timed(one_pass) for _ in range(8)]
+        passes = [timed(one_pass)[1] for _ in range(8)]
         return preparing + median(passes)
 
     def tag(self, texts):
@@ -131,9 +132,3 @@ class Spacy:
             )
             for doc in self._nlp.pipe(texts)
         ]
-
-
-def _timed(work):
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started

@@ -1,9 +1,8 @@
-"""Both taggers beside their peers: `python -m benchmarks.speed`. Needs the `bench` extra."""
+"""`linear` and `rnn` beside their peers: `python -m benchmarks.speed`. Needs the `bench` extra."""
 
 import gc
 import random
 import tempfile
-import time
 import warnings
 from collections import defaultdict
 from pathlib import Path
@@ -16,6 +15,7 @@ from benchmarks import datasets, processes
 from benchmarks.peers import Crfsuite, Spacy, VowpalWabbit
 from benchmarks.report import note, print_machine, print_table
 from benchmarks.streams import with_ids
+from benchmarks.training import report_on, timed
 from consumer.recipe import warm_up
 from slotstream import taggers
 from slotstream.scoring import Report
@@ -24,16 +24,6 @@ from slotstream.taggers import Recipe
 PEERS = {"CRFsuite": lambda _: Crfsuite(), "Vowpal Wabbit": lambda _: VowpalWabbit(), "spaCy": Spacy}
 OURS = ("linear", "rnn")
 SINGLES = 300
-
-
-def f1(tagger, test):
-    return Report().add(test, tagger.tag([each.text for each in test])).overall.f1
-
-
-def timed(work, *arguments):
-    started = time.perf_counter()
-    result = work(*arguments)
-    return result, time.perf_counter() - started
 
 
 def measure(tagger, learn, test):
@@ -61,7 +51,7 @@ def backlog(name, learn, test, seed, *arguments):
             return (
                 rate,
                 daemon.lines()[-1]["time"] - daemon.batches()[-1]["time"],
-                f1(slotstream.load(state), test),
+                report_on(slotstream.load(state), test).overall.f1,
             )
 
 

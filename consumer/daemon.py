@@ -16,10 +16,13 @@ from consumer.history import Entry
 from consumer.intake import MAX_BATCH
 from consumer.learner import Learner
 from consumer.metrics import Metrics
-from consumer.recipe import Choice, blank_tagger, warm_up
+from consumer.recipe import blank_tagger, warm_up
 from consumer.retrain_process import SubprocessRetrainer
+from consumer.sharing.location import Location
+from consumer.sharing.uploader import Uploader, remember
 from consumer.signals import stop_on_signal
 from consumer.sources import MOST_BYTES, Source
+from consumer.status import FolderReports
 from consumer.store import Store, open_for_writing
 from consumer.web.access import Access
 from consumer.web.app import Service
@@ -28,6 +31,7 @@ from policy.settings import Settings
 from slotstream.errors import SlotstreamError
 from slotstream.events import Row
 from slotstream.model import Model
+from slotstream.taggers.recipe import Choice
 from slotstream.threads import daemon_threads, use_threads
 
 log = logging.getLogger(__name__)
@@ -35,6 +39,7 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.2
 _BUSY_BATCH = 10
 _DISK_RETRY_SECONDS = 3
+_LAST_UPLOAD_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -42,11 +47,14 @@ class DaemonSettings:
     state: Path
     policy: Settings
     access: Access
-    model: Choice = field(default_factory=Choice)
+    model: Choice = field(default_factory=dict)
     batch_wait: float = 0.5
     max_batch: int = MAX_BATCH
     stuck_after: float = 600.0
     tombstones: bool = False
+    name: str | None = None
+    publish: str | None = None
+    ray_address: str | None = None
 
 
 def run(
@@ -63,12 +71,14 @@ def run(
     with ExitStack() as stack:
         stopping = stack.enter_context(stop_on_signal())
         store = stack.enter_context(open_for_writing(settings.state))
-        service = Service(settings.state, Metrics(settings.state))
+        reports = FolderReports(settings.state)
+        service = Service(reports, Metrics(reports))
         address = stack.enter_context(serving(service, settings.access))
         source = stack.enter_context(closing(open_source()))
         loop = _Loop(settings, store, source, service, announce)
         log.info("Learning from %s into %s", source.name, settings.state)
         loop.run(stopping, may_finish, lambda: ready(address))
+        loop.finish_publishing(hurry=stopping.is_set())
     log.info("Stopped")
 
 
@@ -83,7 +93,10 @@ class _Loop:
     ) -> None:
         self._settings, self._store, self._source = settings, store, source
         self._service, self._announce = service, announce
-        self._retrainer = SubprocessRetrainer(settings.state)
+        self._retrainer = SubprocessRetrainer(
+            settings.state, cluster=settings.ray_address, falling_back=self._falling_back
+        )
+        self._uploader = Uploader(settings.state, Location(settings.publish)) if settings.publish else None
         self._blank = blank_tagger(store, settings.model, settings.policy.seed)
         self._round_began, self._disk_error = time.monotonic(), ""
         use_threads(daemon_threads())
@@ -91,11 +104,7 @@ class _Loop:
         service.problems, watch = self._problems, service.metrics.watch
         watch("lag_events", "Events in the source not yet read.", lambda: source.lag)
         watch("retraining", "1 while a retrain runs.", lambda: self._retrainer.child is not None)
-        watch(
-            "healthy",
-            "0 while the loop is stuck, the disk full or the broker lost.",
-            lambda: not self._problems(),
-        )
+        service.metrics.watch_health(self._problems)
 
     def run(
         self, stopping: threading.Event, may_finish: Callable[[], bool], ready: Callable[[], None]
@@ -119,11 +128,21 @@ class _Loop:
                 self._retrainer.stop()
             stopping.wait(_DISK_RETRY_SECONDS)
 
+    def finish_publishing(self, *, hurry: bool) -> None:
+        if self._uploader:
+            self._uploader.finish(_LAST_UPLOAD_SECONDS if hurry else None)
+            if self._uploader.failure and not hurry:
+                raise SlotstreamError(f"all is learned, but not published: {self._uploader.failure}")
+
     def _start(self) -> Learner:
+        remember(self._store, self._uploader.location if self._uploader else None)
+        self._store.set_note("name", self._settings.name)
         self._source.resume(self._store.note(self._source.name))
         parts = self._blank, self._retrainer, self._service.metrics, self._decided
         learner = Learner(self._store, self._settings.policy, *parts, tombstones=self._settings.tombstones)
         self._service.model = learner.model.warmed() if learner.model else None
+        if self._uploader:
+            self._uploader.note_change()
         return learner
 
     def _round(self, learner: Learner, may_finish: bool) -> bool:
@@ -164,6 +183,12 @@ class _Loop:
     def _decided(self, entry: Entry, model: Model | None) -> None:
         self._service.model = model
         self._announce(entry)
+        if self._uploader:
+            self._uploader.note_change()
+
+    def _falling_back(self, why: str) -> None:
+        log.warning("%s", why)
+        self._service.metrics.count_fallback()
 
     def _note_disk_error(self, error: Exception) -> None:
         if not self._disk_error:
@@ -180,6 +205,7 @@ class _Loop:
         problems = {
             f"the loop has been on one batch for {busy:.0f} seconds": stuck,
             "the broker is not answering": not self._source.connected,
+            "the replicas are not being published to": self._uploader and self._uploader.failure,
             self._disk_error: self._disk_error,
         }
         return [problem for problem, applies in problems.items() if applies]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from consumer import unlabelled
 from consumer.contender import tally
 from consumer.examples import Examples
 from consumer.history import Entry
@@ -162,9 +163,9 @@ class Learner:
         self._store.set_note("policy", asdict(self._policy.memory))
 
     def roll_back(self, version: int) -> None:
-        served = self._publisher.hold(version)
+        trial = self._publisher.hold(version)
         self._stop_retrain()
-        self._record(self._policy.after_rollback(self._publisher.trial(served)))
+        self._record(self._policy.after_rollback(trial))
 
     def resume(self) -> bool:
         """Whether a version was being held."""
@@ -269,3 +270,4 @@ class Learner:
         with self._store.transaction():
             self._store.set_note("settings", asdict(self._settings) | asdict(self._blank.recipe))
             self._store.set_note("policy", asdict(memory))
+        unlabelled.drop_all_but(self._blank.recipe, self._store.state)

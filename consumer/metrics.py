@@ -10,14 +10,14 @@ from typing import Any
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from consumer.history import Entry
 from consumer.intake import Outcome, Receipt
-from consumer.status import read_status
+from consumer.status import Reports
 from policy.decision import EXPLANATIONS
-from slotstream.errors import REJECTION_CODES
+from slotstream.errors import REJECTION_CODES, NoModel
 
 STAGES = ("store", "live", "update", "score", "publish", "catch_up")
 WORST_SLOTS, MOST_SLOT_NAMES, OTHER_SLOTS = 10, 100, "(other slots)"
@@ -27,17 +27,18 @@ _RETRAIN_BUCKETS = (2.5, 5, 10, 20, 40, 80, 160, 320, 640, 1800, 3600, 14400)
 _QUERY_BUCKETS = (0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
-class Metrics:
-    def __init__(self, state: Path) -> None:
+class Metrics(Collector):
+    def __init__(self, reports: Reports) -> None:
         prometheus_client.disable_created_metrics()
-        self.registry = CollectorRegistry()
-        ProcessCollector(registry=self.registry)
-        self.registry.register(_FolderCollector(state))
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        self._reports, self._gauges = reports, _StatusGauges(reports.state)
         self._decisions = self._counter("decisions", "Decisions, by kind and reason.", "kind", "reason")
         self._events = self._counter("events", "Events read, by what became of them.", "outcome")
         self._rejections = self._counter("rejections", "Rejected events, by cause.", "reason")
         self._queries = self._counter("queries", "Requests to /v1/tag, by status code.", "code")
         self._texts = self._counter("query_texts", "Texts tagged for requests.")
+        self._fallbacks = self._counter("cluster_fallbacks", "Retrains that left Ray for this machine.")
         self._stages = self._timer(
             "stage", "Time that a batch spends in each stage.", _STAGE_BUCKETS, "stage"
         )
@@ -55,14 +56,30 @@ class Metrics:
             for value in values:
                 metric.labels(value)
 
+    def collect(self) -> Iterator[Metric]:
+        """Each sample is labelled with the model's name, so that one Prometheus can tell many apart."""
+        families, name = list(self._registry.collect()), ""
+        with suppress(NoModel):  # A replica that has loaded nothing yet.
+            status = self._reports.status()
+            families, name = [*families, *self._gauges.of(status)], status["name"]
+        for family in families:
+            family.samples = [each._replace(labels=each.labels | {"model": name}) for each in family.samples]
+            yield family
+
+    def watch_health(self, problems: Callable[[], list[str]]) -> None:
+        self.watch("healthy", "0 while /healthz fails.", lambda: not problems())
+
     def watch(self, name: str, help_text: str, read: Callable[[], float]) -> None:
-        Gauge(f"slotstream_{name}", help_text, registry=self.registry).set_function(read)
+        Gauge(f"slotstream_{name}", help_text, registry=self._registry).set_function(read)
 
     def timing(self, stage: str) -> AbstractContextManager[object]:
         return self._stages.labels(stage).time()
 
     def time_retrain(self, seconds: float) -> None:
         self._retrains.observe(seconds)
+
+    def count_fallback(self) -> None:
+        self._fallbacks.inc()
 
     def count_events(self, receipt: Receipt) -> None:
         for outcome, count in receipt.outcomes.items():
@@ -80,23 +97,22 @@ class Metrics:
             self._query_times.observe(seconds)
 
     def _counter(self, name: str, help_text: str, *labels: str) -> Counter:
-        return Counter(f"slotstream_{name}", help_text, labels, registry=self.registry)
+        return Counter(f"slotstream_{name}", help_text, labels, registry=self._registry)
 
     def _timer(self, name: str, help_text: str, buckets: Sequence[float], *labels: str) -> Histogram:
         return Histogram(
-            f"slotstream_{name}_duration_seconds", help_text, labels, buckets=buckets, registry=self.registry
+            f"slotstream_{name}_duration_seconds", help_text, labels, buckets=buckets, registry=self._registry
         )
 
 
-class _FolderCollector(Collector):
-    """Gauges read from the folder at each scrape, so they agree with `status` and survive a restart."""
+class _StatusGauges:
+    """They are read at each scrape, so they agree with `status` and survive a restart."""
 
     def __init__(self, state: Path) -> None:
         self._state = state
         self._slot_names: set[str] = set()
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        status = read_status(self._state)
+    def of(self, status: dict[str, Any]) -> Iterator[GaugeMetricFamily]:
         low, high = status["reservoir_f1_interval"] or (None, None)
         published = status["published_at"] and datetime.fromisoformat(status["published_at"]).timestamp()
         for name, value, help_text in (

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import asdict
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -56,19 +57,19 @@ class Publisher:
         if as_anchor:
             self._anchor = candidate
 
-    def hold(self, version: int) -> Contender:
+    def hold(self, version: int) -> Trial:
         """Serve a kept version, and make it the anchor. `record` makes that durable."""
         kept = [each for each in self._checkpoints.versions() if each <= self.newest]
         if version not in kept:
             raise SlotstreamError(
                 f"version {version} is not kept; choose from {', '.join(map(str, kept)) or 'none'}"
             )
-        self.served = self._anchor = served = self._serve_from_disk(version, self._checkpoints.read(version))
+        served = self._serve_from_disk(version, self._checkpoints.read(version))
         self._abandoned = [
             each for each in kept if each > version or (each in self._abandoned and each != version)
         ]
         self.is_held = True
-        return served
+        return self.trial(served)
 
     def uncache(self, texts: list[str]) -> None:
         reservoir = self._holdout.examples()
@@ -117,6 +118,7 @@ class Publisher:
             "abandoned": self._abandoned,
             "position": self.position,
             **asdict(self.served.tagger.recipe),
+            "cross_validation_f1": fmean(folds) if (folds := self.served.tagger.fold_f1) else None,
             "published_at": self._published_at,
             "reservoir_f1": score.value if score else None,
             "reservoir_f1_interval": [score.low, score.high] if score else None,
@@ -129,7 +131,7 @@ class Publisher:
         except Damaged as error:
             self.damage, self.is_held = f"{error}; learning everything again", False
             return
-        self.served = self._anchor = self._serve_from_disk(version, checkpoint)
+        self._serve_from_disk(version, checkpoint)
         if anchor < version:
             with suppress(Damaged):  # The served model then takes its place.
                 self._anchor = self._restore(anchor, self._checkpoints.read(anchor))
@@ -137,8 +139,9 @@ class Publisher:
             self._checkpoints.serve(pointer)
 
     def _serve_from_disk(self, version: int, checkpoint: Checkpoint) -> Contender:
-        served, self.position = self._restore(version, checkpoint), checkpoint.position
-        return served
+        self.served = self._anchor = self._restore(version, checkpoint)
+        self.position = checkpoint.position
+        return self.served
 
     def _restore(self, version: int, checkpoint: Checkpoint) -> Contender:
         return Contender(taggers.restore(checkpoint.snapshot, self._store.state, like=self._blank), version)

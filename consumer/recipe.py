@@ -1,33 +1,25 @@
 """Which tagger a state folder trains."""
 
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
+from consumer import unlabelled
 from consumer.store import Store
 from slotstream import taggers
 from slotstream.taggers import Recipe, Tagger
+from slotstream.taggers.recipe import Choice
 from slotstream.threads import usable_cores, use_threads
 from slotstream.utterance import Span, Utterance
 
 
-class Choice(NamedTuple):
-    """The parts of a recipe that the user named."""
-
-    tagger: str | None = None
-    encoder: str | None = None
-    encoder_layers: int | None = None
-
-
 def blank_tagger(store: Store, choice: Choice, seed: int) -> Tagger:
     """A state folder keeps its recipe, but for what the user names."""
-    if choice.encoder and Path(choice.encoder).is_dir():
-        choice = choice._replace(encoder=str(Path(choice.encoder).resolve()))
-    kept = Recipe.stored_in(note) if (note := store.note("settings")) else Recipe()
-    fields = {
-        name: value for given in (asdict(kept), choice._asdict()) for name, value in given.items() if value
-    }
-    blank = taggers.create(Recipe(**fields), store.state, seed)
+    if "encoder" in choice and Path(choice["encoder"]).is_dir():
+        choice = {**choice, "encoder": str(Path(choice["encoder"]).resolve())}
+    recipe = (Recipe.stored_in(note) if (note := store.note("settings")) else Recipe()).changed(choice)
+    if "pretrain_text" in choice:
+        recipe = replace(recipe, pretrain_text=unlabelled.keep(store, Path(choice["pretrain_text"])))
+    blank = taggers.create(recipe, store.state, seed)
     use_threads(usable_cores())
     return blank
 

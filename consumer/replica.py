@@ -1,12 +1,14 @@
-"""Answer queries from a state folder that some other process learns in."""
+"""Answer queries with a model that some other process keeps current."""
 
 import logging
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from consumer.metrics import Metrics
 from consumer.signals import stop_on_signal
+from consumer.status import FolderReports, Reports
 from consumer.store import open_for_reading
 from consumer.web.access import Access
 from consumer.web.app import Service
@@ -16,30 +18,57 @@ from slotstream.model import Model
 
 log = logging.getLogger(__name__)
 
-_LOOK_EVERY_SECONDS = 0.2
+_FOLDER_SECONDS, _LOCATION_SECONDS = 0.2, 0.5
+
+Latest = Callable[[Model | None], Model]
+Ready = Callable[[str], None]
 
 
-def run(state: Path, access: Access, ready: Callable[[str], None]) -> None:
-    with open_for_reading(state):
-        problems: list[str] = []
-    service = Service(state, Metrics(state), problems=lambda: problems)
+def follow_folder(state: Path, access: Access, ready: Ready) -> None:
+    def latest(model: Model | None) -> Model:
+        return model.latest() if model else Model.served_by(state).warmed()
+
+    with open_for_reading(state):  # Refuses a folder that is not ours.
+        reports = FolderReports(state)
+    _serve(reports, latest, _FOLDER_SECONDS, access, ready)
+
+
+def follow_location(url: str, access: Access, ready: Ready) -> None:
+    from consumer.sharing.location import Location
+    from consumer.sharing.mirror import Mirror
+
+    with tempfile.TemporaryDirectory(prefix="slotstream-replica-") as folder:
+        mirror = Mirror(Location(url), Path(folder))
+        _serve(mirror, mirror.latest, _LOCATION_SECONDS, access, ready)
+
+
+def _serve(reports: Reports, latest: Latest, look_every: float, access: Access, ready: Ready) -> None:
+    failure = ""
+
+    def follow() -> None:
+        """Load the served version off the query path. If it will not load, the last one answers on."""
+        nonlocal failure
+        before = failure
+        try:
+            service.model, failure = latest(service.model), ""
+        except (SlotstreamError, OSError) as error:
+            failure = str(error)
+            is_waiting = isinstance(error, NoModel) and service.model is None
+            problems[:] = [] if is_waiting else ["the served version cannot be loaded"]
+            if failure != before:
+                log.log(
+                    logging.INFO if is_waiting else logging.ERROR, "Cannot load the served version: %s", error
+                )
+        else:
+            problems.clear()
+
+    problems: list[str] = []
+    service = Service(reports, Metrics(reports), problems=problems.copy)
+    service.metrics.watch_health(service.problems)
     with stop_on_signal() as stopping, serving(service, access) as address:
-        problems = _follow(service, problems)
+        follow()
         spare_queries_from_collection()
         ready(address)
         while not stopping.is_set():
-            time.sleep(_LOOK_EVERY_SECONDS)
-            problems = _follow(service, problems)
-
-
-def _follow(service: Service, known: list[str]) -> list[str]:
-    """Load the served version off the query path. If it will not load, the last one answers on."""
-    try:
-        service.model = service.model.latest() if service.model else Model.served_by(service.state).warmed()
-    except (SlotstreamError, OSError) as error:
-        if isinstance(error, NoModel) and service.model is None:
-            return []
-        if not known:
-            log.error("Cannot load the served version: %s", error)
-        return ["the served version cannot be loaded"]
-    return []
+            time.sleep(look_every)
+            follow()

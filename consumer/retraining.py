@@ -2,16 +2,21 @@
 
 import tempfile
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from consumer import materials
+from consumer.cluster import Cluster
 from consumer.examples import Examples
+from consumer.materials import Materials
 from consumer.spill import Spill
 from consumer.store import open_for_reading
+from slotstream import taggers
 from slotstream.checkpoints import Checkpoint
-from slotstream.taggers import Progress, Recipe, Tagger
+from slotstream.taggers import Progress, Recipe, Snapshot, Tagger, ensemble
+from slotstream.threads import usable_cores, use_threads
 
 
 @dataclass(frozen=True)
@@ -44,26 +49,43 @@ class Retrainer(Protocol):
         """Abandon the job, if there is one."""
 
 
-def run(job: Job, tagger: Tagger, progress: Progress | None) -> Retrained:
+def run(job: Job, tagger: Tagger, progress: Progress, cluster: Cluster | None) -> Retrained:
     """Train from scratch on the store, not the topic, so that retention does not matter."""
-    started = time.perf_counter()
+    started, recipe, folds = time.perf_counter(), job.recipe, None
     with tempfile.TemporaryFile(dir=job.state) as file:  # The usual temporary folder may be in memory.
         with open_for_reading(job.state) as store, store.transaction():
             examples = Examples(store, job.recent)
             position, utterances = examples.position, Spill(examples.for_training(), file)
-        tagger.train(utterances, progress)
-    return Retrained(Checkpoint(tagger.snapshot(), position), len(utterances), time.perf_counter() - started)
+        if cluster:
+            call = partial(_train_fold, job, materials.pack(recipe, job.state), utterances)
+            folds = cluster.map(
+                call, range(recipe.folds), progress, folder=job.state, can_use_gpu=recipe.can_use_gpu
+            )
+        if not folds:
+            tagger.train(utterances, progress)
+    snapshot = ensemble.joined(folds) if folds else tagger.snapshot()
+    return Retrained(Checkpoint(snapshot, position), len(utterances), time.perf_counter() - started)
+
+
+def _train_fold(job: Job, files: Materials, utterances: Spill, fold: int, progress: Progress) -> Snapshot:
+    """On a worker of the cluster."""
+    with tempfile.TemporaryDirectory(prefix="slotstream-") as folder:
+        materials.unpack(files, Path(folder))
+        tagger = taggers.create(job.recipe, Path(folder), job.seed)
+        use_threads(usable_cores())
+        tagger.train(utterances, progress, fold)
+        return tagger.snapshot()
 
 
 class InlineRetrainer:
-    """Trains at once, in this process."""
+    """Trains at once, and returns when that is done."""
 
-    def __init__(self, progress: Callable[[float], None] | None = None) -> None:
-        self._progress = progress
+    def __init__(self, progress: Progress = lambda _: None, cluster: Cluster | None = None) -> None:
+        self._progress, self._cluster = progress, cluster
         self._outcome: Retrained | None = None
 
     def start(self, job: Job, blank: Tagger) -> None:
-        self._outcome = run(job, blank.restored(blank.snapshot()), self._progress)
+        self._outcome = run(job, blank.restored(blank.snapshot()), self._progress, self._cluster)
 
     def collect(self) -> Retrained | None:
         outcome, self._outcome = self._outcome, None

@@ -1,20 +1,44 @@
 """What a state folder holds and serves."""
 
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from consumer import history
 from consumer.examples import Examples
 from consumer.store import open_for_reading
 from slotstream.checkpoints import Checkpoints
+from slotstream.taggers import Recipe
 
 _REFUSALS_SHOWN = 10
 _NOTHING_SERVED: dict[str, Any] = {
-    **dict.fromkeys(["version", "anchor", "tagger", "encoder", "encoder_layers", "published_at"]),
-    **dict.fromkeys(["reservoir_f1", "reservoir_f1_interval"]),
+    **dict.fromkeys(["version", "anchor", "published_at", *(field.name for field in fields(Recipe))]),
+    **dict.fromkeys(["reservoir_f1", "reservoir_f1_interval", "cross_validation_f1"]),
     "held": False,
     "slots": {},
 }
+
+
+class Reports(Protocol):
+    """What the HTTP API and the metrics tell of a model."""
+
+    state: Path
+
+    def status(self) -> dict[str, Any]: ...
+
+    def history(self, last: int) -> list[dict[str, Any]]: ...
+
+
+@dataclass
+class FolderReports:
+    state: Path
+
+    def status(self) -> dict[str, Any]:
+        return read_status(self.state)
+
+    def history(self, last: int) -> list[dict[str, Any]]:
+        with open_for_reading(self.state) as store:
+            return [entry.to_dict() for entry in history.read(store, last)]
 
 
 def read_status(state: Path) -> dict[str, Any]:
@@ -24,10 +48,12 @@ def read_status(state: Path) -> dict[str, Any]:
         refused = [offsets for entry in recent if entry.is_refusal for offsets in entry.offsets]
         rejections = dict(store.execute("SELECT code, count(*) FROM rejections GROUP BY code"))
         latest = store.execute("SELECT source, offset, code, reason FROM rejections ORDER BY id DESC LIMIT 5")
-        served = _NOTHING_SERVED | (store.note("served") or {})
+        note = store.note("served")
+        served = _NOTHING_SERVED | (note | asdict(Recipe.stored_in(note)) if note else {})
         position, _ = served.pop("position", 0), served.pop("abandoned", None)
         lost = "SELECT total(json_extract(value, '$.lost')) FROM notes WHERE name LIKE 'kafka:%'"
         return {
+            "name": store.note("name") or state.resolve().name,
             **served,
             "kept_versions": Checkpoints(state).versions(),
             "waiting_offsets": Examples(store).offsets_after(position) if served["held"] else [],

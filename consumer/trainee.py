@@ -58,10 +58,11 @@ class Trainee:
         """Repeat the corrections that the model gets wrong, among old examples, until it gets them right."""
         drilled = wrong = self._corrections.unlearned(self.tagger)
         for _ in range(_DRILL_ROUNDS):
-            if wrong:
-                repeats = [*wrong.values()] * math.ceil(_DRILLED_A_ROUND / len(wrong))
-                self.tagger.learn(repeats + self._fetch(self._rehearsal.draw_old(3 * len(repeats))))
-                wrong = self._corrections.unlearned(self.tagger)
+            if not wrong:
+                break
+            repeats = [*wrong.values()] * math.ceil(_DRILLED_A_ROUND / len(wrong))
+            self.tagger.learn(repeats + self._fetch(self._rehearsal.draw_old(3 * len(repeats))))
+            wrong = self._corrections.unlearned(self.tagger)
         self._corrections.give_up(list(wrong))  # Such as a span that ends inside a word.
         self.needs_drill = False
         return list(drilled)

@@ -33,6 +33,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A retrain failed in the last hour, and none succeeded.
+      - alert: SlotstreamClusterLost
+        expr: increase(slotstream_cluster_fallbacks_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A retrain left Ray, and ran on the daemon's machine.
       - alert: SlotstreamLagGrowing
         expr: slotstream_lag_events > 1000 and deriv(slotstream_lag_events[10m]) > 0
         for: 15m
@@ -52,7 +57,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The loop is stuck, the disk is full, or the broker is lost.
+          summary: The model is not being kept current; /healthz says why.
       - alert: SlotstreamDown
         expr: up{job="slotstream"} == 0 or absent(up{job="slotstream"})
         for: 2m

@@ -27,6 +27,8 @@ tests:
       - {series: 'slotstream_events_total{instance="fine",outcome="added"}', values: 0+100x65}
       - {series: 'slotstream_lost_events{instance="bad"}', values: 0x9 70x55}
       - {series: 'slotstream_lost_events{instance="fine"}', values: 70x65}
+      - {series: 'slotstream_cluster_fallbacks_total{instance="bad"}', values: 0x9 1x55}
+      - {series: 'slotstream_cluster_fallbacks_total{instance="fine"}', values: 2x65}
       - {series: 'slotstream_healthy{instance="bad"}', values: 1x4 0x60}
       - {series: 'slotstream_healthy{instance="fine"}', values: 1x37 0x3 1x20}
       - {series: 'up{job="slotstream",instance="bad"}', values: 1x4 0x60}
@@ -43,6 +45,7 @@ tests:
           - {labels: '{alertname="SlotstreamPublishingHeld",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamEventsLost",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamRetrainsFailing",instance="bad"}', value: 1}
+          - {labels: '{alertname="SlotstreamClusterLost",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamLagGrowing",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamRejectionsRising",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamUnhealthy",instance="bad"}', value: 1}

@@ -14,7 +14,7 @@ from grafana_foundation_sdk.models import dashboard as model
 
 FOLDER = Path(__file__).with_name("dashboards")
 SOURCE = styles.DataSourceRef(type_val="prometheus", uid="${datasource}")
-CHOSEN = 'job=~"$job",instance=~"$instance"'
+CHOSEN = 'job=~"$job",model=~"$model",instance=~"$instance"'
 
 
 class Panel(NamedTuple):
@@ -22,7 +22,7 @@ class Panel(NamedTuple):
     title: str
     description: str
     queries: dict[str, str]
-    """Legend to PromQL. `scoped` adds the job and instance filters."""
+    """Legend to PromQL. `scoped` adds the filters, and each legend begins with the model's name."""
     unit: str = "none"
     width: int = 12
     decimals: int | None = None
@@ -39,7 +39,7 @@ def scoped(expression: str) -> str:
 
 
 def rate(counter: str, by: str = "instance") -> str:
-    return f"sum by ({by}) (rate({counter}[$__rate_interval]))"
+    return f"sum by (model, {by}) (rate({counter}[$__rate_interval]))"
 
 
 def percentile(share: float, histogram: str, by: str = "instance") -> str:
@@ -120,9 +120,7 @@ MODEL = [
 ]
 
 PIPELINE = [
-    figure(
-        "Healthy", "0 while the loop is stuck or the broker is lost.", "slotstream_healthy", "bool_yes_no"
-    ),
+    figure("Healthy", "0 while /healthz fails.", "slotstream_healthy", "bool_yes_no"),
     figure("Retraining", "Whether a full retrain is running.", "slotstream_retraining", "bool_yes_no"),
     figure("Examples", "Stored examples, held-out ones included.", "slotstream_examples", "short"),
     figure("Held out", "Examples kept out of training.", "slotstream_held_out_examples", "short"),
@@ -203,8 +201,9 @@ def build_panel(panel: Panel, number: int):
         built = timeseries.Panel().legend(legend.placement(styles.LegendPlacement.BOTTOM))
         built.tooltip(common.VizTooltipOptions().mode(styles.TooltipDisplayMode.MULTI))
         for name in panel.dashed:
-            built.override_by_name(
-                name, [model.DynamicConfigValue("custom.lineStyle", {"fill": "dash", "dash": [6, 6]})]
+            built.override_by_regexp(
+                f"/: {name}$/",
+                [model.DynamicConfigValue("custom.lineStyle", {"fill": "dash", "dash": [6, 6]})],
             )
     else:
         built = stat.Panel() if panel.kind == "stat" else bargauge.Panel().min(0).max(100)
@@ -218,9 +217,8 @@ def build_panel(panel: Panel, number: int):
     if panel.decimals is not None:
         built.decimals(panel.decimals)
     for letter, (name, query) in zip(ascii_uppercase, panel.queries.items(), strict=False):
-        target = (
-            prometheus.Dataquery().ref_id(letter).expr(scoped(query)).legend_format(name).datasource(SOURCE)
-        )
+        target = prometheus.Dataquery().ref_id(letter).expr(scoped(query)).datasource(SOURCE)
+        target.legend_format("{{model}}: " + name)
         built.with_target(target.range() if is_graph else target.instant())
     return built
 
@@ -238,7 +236,7 @@ def variable(label: str, selector: str):
 
 
 def build(name: str, panels: list[Panel]) -> str:
-    started = 'sum(increase(slotstream_decisions_total{kind="retrain"}[1m])) by (reason) > 0'
+    started = 'sum(increase(slotstream_decisions_total{kind="retrain"}[1m])) by (model, reason) > 0'
     retrains = (
         dashboard.AnnotationQuery().name("Retrains").datasource(SOURCE).enable(True).icon_color("orange")
     )
@@ -257,8 +255,11 @@ def build(name: str, panels: list[Panel]) -> str:
         )
         .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
         .with_variable(variable("job", ""))
-        .with_variable(variable("instance", '{job=~"$job"}'))
-        .annotation(retrains.expr(scoped(started)).step("15s").title_format("Retrain: {{reason}}"))
+        .with_variable(variable("model", '{job=~"$job"}'))
+        .with_variable(variable("instance", '{job=~"$job",model=~"$model"}'))
+        .annotation(
+            retrains.expr(scoped(started)).step("15s").title_format("Retrain of {{model}}: {{reason}}")
+        )
     )
     for panel in map(build_panel, panels, count(1)):
         board.with_panel(panel)

@@ -55,7 +55,7 @@ EXPLANATIONS: dict[tuple[Kind, Reason], str] = {
     (Kind.RETRAIN, R.LIVE_F1_DROP): "live F1 has stayed down",
     (Kind.RETRAIN, R.GROWTH): "the data has grown a lot",
     (Kind.RETRAIN, R.SCHEDULE): "this policy has a retrain due",
-    (Kind.RETRAIN, R.REQUESTED): "examples or labels are gone, or the tagger or recency limit changed",
+    (Kind.RETRAIN, R.REQUESTED): "examples or labels are gone, or a setting of the training changed",
     (Kind.SWAP, R.BETTER): "the retrained model is clearly better",
     (Kind.SWAP, R.AS_GOOD): "the retrained model is about as good",
     (Kind.SWAP, R.NO_EVIDENCE): "too little is held out to compare by",

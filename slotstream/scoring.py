@@ -86,6 +86,10 @@ class Report:
         return Counts(self.correct.total(), self.predicted.total(), self.gold.total())
 
     @property
+    def intent_accuracy(self) -> float | None:
+        return _points(self.correct_intents, self.intents)
+
+    @property
     def slots(self) -> dict[str, Counts]:
         names = sorted(self.gold.keys() | self.predicted.keys())
         return {name: Counts(self.correct[name], self.predicted[name], self.gold[name]) for name in names}
@@ -94,7 +98,7 @@ class Report:
         return {
             **self.overall.to_dict(),
             "utterances": self.utterances,
-            "intent_accuracy": _points(self.correct_intents, self.intents),
+            "intent_accuracy": self.intent_accuracy,
             "slots": {name: counts.to_dict() for name, counts in self.slots.items()},
         }
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -120,6 +121,11 @@ class Daemon:
     def status(self):
         return read_status(self.state)
 
+    def retrains_judged(self):
+        """Whether one wins against the updates that were made meanwhile depends on timing."""
+        count = partial(self.metric, "slotstream_decisions_total")
+        return count(kind="swap") + count(kind="discard") - count(reason="failed")
+
     def metric(self, name, **labels):
         families = text_string_to_metric_families(httpx.get(f"{self.url}/metrics", timeout=30).text)
         samples = [sample for family in families for sample in family.samples if sample.name == name]
@@ -128,12 +134,12 @@ class Daemon:
 
 
 @contextmanager
-def started(command, state, *arguments, port=None, **options):
+def started(command, state, *arguments, port=None, follow=None, **options):
+    """With `follow`, a replica is told nothing of `state`, beside which its log lies."""
     port = port or free_port()
     log = state.with_name(f"{command}-{port}.log")
-    with running(
-        COMMAND, command, "--state", state, "--port", port, *arguments, log=log, **options
-    ) as process:
+    followed = ("--follow", follow) if follow else ("--state", state)
+    with running(COMMAND, command, *followed, "--port", port, *arguments, log=log, **options) as process:
         daemon = Daemon(process, state, port, log)
         daemon.wait_for(lambda: "Listening on" in log.read_text())
         yield daemon

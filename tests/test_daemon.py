@@ -70,7 +70,7 @@ def test_a_killed_retrain_leaves_the_old_model_serving_and_backs_off(state):
 def test_a_retrain_that_hangs_is_ended(state):
     retrainer = SubprocessRetrainer(state, silence_limit=0.5)
     retrainer.start(Job(state, Recipe(), 0, None), blank=None)
-    child = retrainer.child
+    child = retrainer.child.process
     child.send_signal(signal.SIGSTOP)
     outcome = wait_for(retrainer.collect)
     assert isinstance(outcome, Failed)

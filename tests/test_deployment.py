@@ -47,13 +47,15 @@ def test_each_service_is_pinned_checked_and_on_loopback(name):
 
 def test_the_systemd_unit_is_valid(tmp_path):
     need("systemd-analyze")
-    unit = tmp_path / "slotstream.service"
+    unit = tmp_path / "slotstream@.service"
     unit.write_text(
         (ROOT / "deploy" / unit.name).read_text().replace("/opt/slotstream/bin/slotstream", COMMAND)
     )
-    result = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    result = subprocess.run(
+        ["systemd-analyze", "verify", unit.with_stem("slotstream@orders")], capture_output=True, text=True
+    )
     assert result.returncode == 0
-    assert unit.name not in result.stderr
+    assert "slotstream@" not in result.stderr
 
 
 def dashboard_queries():
@@ -62,7 +64,7 @@ def dashboard_queries():
         for target in board["annotations"]["list"] + [
             t for panel in board["panels"] for t in panel["targets"]
         ]:
-            query = re.sub(r"\$(job|instance)", ".+", target["expr"])
+            query = re.sub(r"\$(job|model|instance)", ".+", target["expr"])
             yield re.sub(r"\$__rate_interval|\$__range", "5m", query)
 
 
@@ -105,13 +107,11 @@ def test_the_stack_runs_and_every_panel_has_data(tmp_path):
         )
         health_check = [sys.executable, *map(local, SERVICES["consumer"]["healthcheck"]["test"][2:])]
         daemon.wait_for(lambda: subprocess.run(health_check, capture_output=True).returncode == 0)
-        daemon.wait_for(lambda: server.query("slotstream_healthy") == [1])
+        daemon.wait_for(lambda: server.query('slotstream_healthy{model="utterances"}') == [1])
         assert start("producer", COMMAND).wait(120) == 0
         with closing(KafkaProducer(bootstrap_servers=broker.servers)) as producer:
             producer.send("utterances", b"not JSON").get()
-        daemon.wait_for(
-            lambda: daemon.status()["examples"] == len(DEMO) and daemon.status()["decisions"]["swap"]
-        )
+        daemon.wait_for(lambda: daemon.status()["examples"] == len(DEMO) and daemon.retrains_judged())
         httpx.post(f"{daemon.url}/v1/tag", json={"texts": ["to Oslo"]}).raise_for_status()
         promtool("check", "metrics", input=httpx.get(f"{daemon.url}/metrics").text)
         for counter in ("query_texts_total", 'rejections_total{reason="bad_json"}'):

@@ -86,7 +86,7 @@ def test_a_checkpoint_of_a_newer_format_is_refused_and_not_passed_over(linear, m
 def test_a_retrain_that_writes_a_broken_result_has_failed(linear):
     retrainer = SubprocessRetrainer(linear)
     retrainer.start(Job(linear, Recipe("linear"), 0, None), blank=None)
-    assert retrainer.child.wait(60) == 0
+    assert retrainer.child.process.wait(60) == 0
     DAMAGE["one bit"](linear / "retrain" / "model.safetensors")
     assert "checksum" in wait_for(retrainer.collect).error
 

@@ -11,9 +11,9 @@ from consumer import history
 from consumer.holdout import HoldOut
 from consumer.learner import Learner
 from consumer.metrics import Metrics
-from consumer.recipe import Choice, blank_tagger
+from consumer.recipe import blank_tagger
 from consumer.retraining import InlineRetrainer
-from consumer.status import read_status
+from consumer.status import FolderReports, read_status
 from consumer.store import open_for_writing
 from policy.settings import Settings
 from slotstream.checkpoints import Checkpoints, Pointer
@@ -42,13 +42,13 @@ class Loop:
     def start(self, name="default", tagger=None, **chosen):
         self.stack.close()
         self.store = self.stack.enter_context(open_for_writing(self.state))
-        blank, settings = blank_tagger(self.store, Choice(tagger), 0), Settings.named(name, **chosen)
+        blank, settings = blank_tagger(self.store, {"tagger": tagger}, 0), Settings.named(name, **chosen)
         self.learner = Learner(
             self.store,
             settings,
             blank,
             InlineRetrainer(),
-            Metrics(self.state),
+            Metrics(FolderReports(self.state)),
             lambda entry, _: self.entries.append(entry),
         )
         return self

@@ -7,6 +7,7 @@ import yaml
 from prometheus_client import generate_latest
 
 from consumer.metrics import MOST_SLOT_NAMES, WORST_SLOTS, Metrics
+from consumer.status import FolderReports
 from consumer.store import open_for_writing
 from grafana.generate import dashboards
 from tests.helpers import ROOT, need
@@ -39,20 +40,22 @@ def test_every_alert_is_tested_and_has_advice():
 
 def test_every_metric_is_documented(trained):
     documented = (ROOT / "docs/settings.md").read_text("utf-8")
-    names = [family.name for family in Metrics(trained).registry.collect() if "slotstream" in family.name]
+    names = [
+        family.name for family in Metrics(FolderReports(trained)).collect() if "slotstream" in family.name
+    ]
     assert [name for name in names if name.removeprefix("slotstream_") not in documented] == []
 
 
 def test_slot_names_are_bounded_and_stay_text(state):
-    metrics, seen = Metrics(state), set()
+    metrics, seen = Metrics(FolderReports(state)), set()
     with open_for_writing(state) as store:
         for round_number in range(30):
             slots = {f'{round_number}"}} 1\n\\{n}': {"f1": float(n)} for n in range(50)}
             store.set_note("served", store.note("served") | {"slots": slots})
-            (family,) = [each for each in metrics.registry.collect() if each.name == "slotstream_slot_f1"]
+            (family,) = [each for each in metrics.collect() if each.name == "slotstream_slot_f1"]
             assert len(family.samples) <= WORST_SLOTS
             assert min(sample.value for sample in family.samples) == 0
             seen |= {sample.labels["slot"] for sample in family.samples}
             if round_number == 0:
-                promtool("check", "metrics", input=generate_latest(metrics.registry).decode())
+                promtool("check", "metrics", input=generate_latest(metrics).decode())
     assert len(seen) == MOST_SLOT_NAMES + 1

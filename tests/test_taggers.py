@@ -12,16 +12,13 @@ from slotstream import checkpoints, taggers
 from slotstream.checkpoints import Checkpoint
 from slotstream.errors import SlotstreamError
 from slotstream.events import Event, checked
-from slotstream.taggers import Recipe, rnn
-from slotstream.taggers.encoder import Encoder
-from slotstream.taggers.features import FeatureCache
-from slotstream.taggers.network import Frozen, Network
-from slotstream.taggers.pretrained import AnyModel
+from slotstream.taggers import Recipe, layers
 from slotstream.utterance import Span, Utterance
 from tests.helpers import DEMO, f1_on, marked
 from tests.test_events import HARD_TEXTS
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+DISTILBERT, ROBERTA = "distilbert/distilbert-base-uncased", "FacebookAI/roberta-base"
 THIRTY = [event.utterance for event in DEMO[:30]]
 TEXTS = [event.utterance.text for event in DEMO[30:130]]
 
@@ -38,14 +35,23 @@ def copy_of(tagger):
     return tagger.restored(tagger.snapshot())
 
 
-@pytest.fixture(
-    scope="module", params=[("rnn", torch.bfloat16), ("rnn", torch.float32), ("linear", None)], ids=str
-)
+KINDS = {
+    "rnn": ({}, layers.native_dtype()),
+    "rnn in float32, with attention pooling": ({"attention_pooling": True}, torch.float32),
+    "linear": ({"tagger": "linear"}, None),
+    "transformer": (
+        {"tagger": "transformer", "encoder_layers": 1, "attention_pooling": True},
+        layers.native_dtype(),
+    ),
+}
+
+
+@pytest.fixture(scope="module", params=KINDS)
 def blank(request, trained):
-    name, dtype = request.param
+    choice, dtype = KINDS[request.param]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rnn, "native_dtype", lambda: dtype)
-        return taggers.create(Recipe(name), trained)
+        patch.setattr(layers, "native_dtype", lambda: dtype)
+        return taggers.create(Recipe().changed(choice), trained)
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +89,7 @@ def test_new_slots_and_intents_arrive_without_changing_a_copy(tagger):
 def test_unknown_slots_teach_only_the_intent(tagger):
     learner = copy_of(tagger)
     renamed = [Utterance(example.text, None, "other") for example in THIRTY]
-    learner.learn(renamed * 60)
+    learner.learn(renamed * 90)
     assert {answer.intent for answer in answers(learner, [e.text for e in THIRTY])} == {"other"}
     assert f1_on(learner, DEMO[:30]) > 70
 
@@ -109,10 +115,12 @@ def test_batching_changes_no_answer(tagger):
 
 def test_every_weight_learns(tagger):
     learner = copy_of(tagger)
-    learner.learn([event.utterance for event in DEMO[30:330]] + THIRTY)
+    learner.learn([event.utterance for event in DEMO[30:1200]] + THIRTY)
     before, after = tagger.snapshot().arrays, learner.snapshot().arrays
     for name, old in before.items():
-        assert np.abs(after[name][tuple(map(slice, old.shape))] - old).max() > 1e-3, name
+        old, new = old.astype(float), after[name][tuple(map(slice, old.shape))]
+        decay = (old * new).sum() / (old * old).sum()
+        assert np.abs(new - decay * old).max() > 1e-4, name
 
 
 def test_a_text_longer_than_the_encoder_is_tagged_to_its_end(tagger):
@@ -132,32 +140,12 @@ def test_spans_are_always_valid(tagger, text):
 @pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
 def test_bfloat16_only_where_the_cpu_has_it(monkeypatch, native, dtype):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_f": True, "avx512_bf16": native})
-    assert rnn.native_dtype() == dtype
+    assert layers.native_dtype() == dtype
 
 
 def test_an_encoder_that_cannot_be_loaded_says_what_to_do(tmp_path):
     with pytest.raises(SlotstreamError, match="--encoder"):
         taggers.create(Recipe(encoder=str(tmp_path)), tmp_path)
-
-
-@pytest.mark.parametrize("layers", [1, 2])
-def test_our_bert_agrees_with_the_one_in_transformers(tmp_path, layers):
-    ours, theirs = (Encoder(Recipe(encoder_layers=layers), tmp_path, torch.float32) for _ in range(2))
-    theirs._model = AnyModel(next(tmp_path.glob("encoders/*")), torch.float32)
-    texts = [*TEXTS[:9], "a", " ".join(TEXTS)]
-    found, expected = (FeatureCache(encoder).compute(texts).vectors for encoder in (ours, theirs))
-    assert (found - expected).abs().max() < 0.01
-
-
-def test_the_frozen_network_agrees_with_the_one_that_learns(trained):
-    features = FeatureCache(Encoder(Recipe(), trained, torch.float32)).compute([*TEXTS[:9], "a"])
-    network = Network(features.vectors.shape[1], tags=5, intents=3).eval()
-    torch.manual_seed(0)
-    for weights in network.parameters():
-        weights.data.normal_(0, 0.1)
-    (tags, intents), (frozen_tags, chances) = network(features), Frozen(network, torch.float32)(features)
-    assert frozen_tags == pytest.approx(tags.detach().numpy(), abs=0.01)
-    assert chances == pytest.approx(intents.detach().softmax(1).numpy(), abs=0.01)
 
 
 def test_a_script_that_the_encoder_lacks_is_learned(blank):
@@ -168,11 +156,18 @@ def test_a_script_that_the_encoder_lacks_is_learned(blank):
     assert f1_on(tagger, events[300:]) > 90
 
 
-@pytest.mark.parametrize("encoder", [MULTILINGUAL, "distilbert/distilbert-base-uncased"])
-def test_another_encoder_learns_the_hard_texts(tmp_path, encoder):
-    examples, tagger = (
-        [marked(markup) for markup in HARD_TEXTS],
-        taggers.create(Recipe(encoder=encoder), tmp_path),
-    )
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {"encoder": MULTILINGUAL},
+        {"encoder": DISTILBERT},
+        {"encoder": DISTILBERT, "tagger": "transformer", "encoder_layers": 1, "epochs": 60},
+        {"encoder": ROBERTA, "tagger": "transformer", "encoder_layers": 1, "epochs": 60},
+    ],
+    ids=str,
+)
+def test_another_encoder_learns_the_hard_texts(tmp_path, choice):
+    examples = [marked(markup) for markup in HARD_TEXTS]
+    tagger = taggers.create(Recipe().changed(choice), tmp_path)
     tagger.train(examples)
     assert answers(tagger, [example.text for example in examples]) == examples

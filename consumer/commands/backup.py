@@ -27,10 +27,9 @@ def backup(target: Path, state: Path) -> None:
             raise SlotstreamError(
                 f"the served checkpoint of {state} is missing; `slotstream consume` mends that"
             )
-        if (state / "encoders").exists():
-            shutil.copytree(
-                state / "encoders", folder / "encoders", ignore=shutil.ignore_patterns("*.partial")
-            )
+        for name in ("encoders", "unlabelled"):
+            if (state / name).exists():
+                shutil.copytree(state / name, folder / name, ignore=shutil.ignore_patterns("*.partial"))
     click.echo(f"Copied {state} to {target}.")
 
 
@@ -49,4 +48,6 @@ def _copy(store: Store, folder: Path) -> bool:
             ours.serve(Pointer(served["version"], served.get("abandoned", [])))
         with closing(sqlite3.connect(folder / FILE)) as copy:
             store.connection.backup(copy)
+            with copy:  # Else a rollback that is tried on the copy would reach the real replicas.
+                copy.execute("DELETE FROM notes WHERE name = 'location'")
     return True

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 INBOX = "inbox.jsonl"
 _BATCH_JOB_PATIENCE_SECONDS = 60
+_PROCESS_SETTINGS = ("batch_wait", "max_batch", "stuck_after", "tombstones", "name", "publish", "ray_address")
 
 
 @click.command()
@@ -30,6 +31,11 @@ _BATCH_JOB_PATIENCE_SECONDS = 60
 @options.setting(
     "--tombstones", is_flag=True, help="A Kafka tombstone deletes the examples sent with its key."
 )
+@options.setting(
+    "--name", help="The `model` label of the metrics.  [default: the topic, or the folder's name]"
+)
+@options.setting("--publish", metavar="LOCATION", help="A folder or s3:// address that replicas can follow.")
+@learning.cluster
 @learning.http(default_port=8750)
 @learning.model
 @learning.policy
@@ -59,7 +65,6 @@ def consume(
 ) -> None:
     """Run the daemon: learn from Kafka or a followed file."""
     from consumer import daemon, logs
-    from consumer.recipe import Choice
     from consumer.web.access import Access
 
     topic = options.take_topic(chosen)
@@ -80,8 +85,9 @@ def consume(
         return FileSource(file or state / INBOX)
 
     access = Access(**{name: chosen.pop(name) for name in ("host", "port", "token", "no_auth")})
-    model = Choice(*map(chosen.pop, Choice._fields))
-    process = {name: chosen.pop(name) for name in ("batch_wait", "max_batch", "stuck_after", "tombstones")}
+    model = learning.take_choice(chosen)
+    chosen["name"] = chosen["name"] or (topic and topic.name)
+    process = {name: chosen.pop(name) for name in _PROCESS_SETTINGS}
     settings = daemon.DaemonSettings(
         state, learning.policy_settings(policy, **chosen), access, model, **process
     )
@@ -89,12 +95,3 @@ def consume(
     daemon.run(
         settings, open_source, logs.log_decision, may_finish=lambda: until_idle, ready=logs.log_address
     )
-
-
-@click.command(hidden=True)
-@options.state
-def retrain_child(state: Path) -> None:
-    """The retrain subprocess, which the daemon starts."""
-    from consumer.retrain_process import run_child
-
-    run_child(state)

@@ -73,7 +73,7 @@ def demo(state: Path | None, rate: float, port: int) -> None:
     err.print(
         "The daemon starts from nothing and follows a file. The first run downloads an encoder (90 MB)."
     )
-    settings = daemon.DaemonSettings(state, Settings(), Access(port=port), batch_wait=2)
+    settings = daemon.DaemonSettings(state, Settings(), Access(port=port), batch_wait=2, name="demo")
     daemon.run(settings, open_source, _show, may_finish=lambda: not feeder.is_alive(), ready=start_feeding)
     if feeder.is_alive():
         raise click.Abort

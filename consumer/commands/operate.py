@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from consumer import history, requests
+from consumer.status import FolderReports
 from consumer.store import Store, open_for_asking, open_for_writing
 from policy.decision import Kind
 from policy.settings import Settings
@@ -114,16 +115,20 @@ def _answer(store: Store, then_learn: bool) -> None:
     """With the settings that the folder last ran under."""
     from consumer.learner import Learner
     from consumer.metrics import Metrics
-    from consumer.recipe import Choice, blank_tagger
+    from consumer.recipe import blank_tagger
     from consumer.retraining import InlineRetrainer
+    from consumer.sharing.uploader import publish_if_shared
 
     kept = store.note("settings") or {}
     settings = Settings(**{field.name: kept[field.name] for field in fields(Settings) if field.name in kept})
     with progress_bar() as bar:
         task = bar.add_task("Training", total=None, visible=then_learn)
         retrainer = InlineRetrainer(lambda done: bar.update(task, total=1, completed=done))
-        blank = blank_tagger(store, Choice(), settings.seed)
-        learner = Learner(store, settings, blank, retrainer, Metrics(store.state), lambda *_: None)
+        blank = blank_tagger(store, {}, settings.seed)
+        learner = Learner(
+            store, settings, blank, retrainer, Metrics(FolderReports(store.state)), lambda *_: None
+        )
         requests.answer_all(store, learner)
         if then_learn:
             learner.settle()
+    publish_if_shared(store)

@@ -1,5 +1,8 @@
 """Options for how a model learns and is served."""
 
+from dataclasses import fields
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import click
@@ -7,10 +10,27 @@ import click
 from policy.settings import POLICY_NAMES, Settings
 from slotstream.cli.options import Decorator, setting, together, token
 from slotstream.taggers import TAGGERS, Recipe
+from slotstream.taggers.recipe import Choice
+
+
+def _switch(name: str, meaning: str) -> Decorator[Any]:
+    return setting(f"--{name}/--no-{name}", default=None, help=meaning)
+
+
+def _needing_ray(_: click.Context, __: click.Parameter, address: str | None) -> str | None:
+    if address and not find_spec("ray"):
+        raise click.BadParameter("install slotstream with the `ray` extra first")
+    return address
+
 
 model: Decorator[Any] = together(
     setting(
         "--tagger", type=click.Choice(list(TAGGERS)), help=f"[default: the folder's own, or {Recipe.tagger}]"
+    ),
+    setting(
+        "--preset",
+        type=click.Choice(["default", "best"]),
+        help="The tagger's own settings, or the most accurate `transformer`. Other flags change them.",
     ),
     setting(
         "--encoder",
@@ -20,8 +40,35 @@ model: Decorator[Any] = together(
     setting(
         "--encoder-layers",
         type=click.IntRange(1, 48),
-        help=f"Its lowest layers to use.  [default: the folder's own, or {Recipe.encoder_layers}]",
+        help=f"Its lowest layers to use.  [default: {Recipe.encoder_layers} for rnn, all for transformer]",
     ),
+    setting(
+        "--epochs", type=click.IntRange(1, 1000), help="Of a full training.  [default: by the data's size]"
+    ),
+    setting(
+        "--learning-rate",
+        type=click.FloatRange(0, 1, min_open=True),
+        help="At its peak.  [default: by the tagger and the encoder's width]",
+    ),
+    _switch("cosine", "Warm the learning rate up, then let it decay."),
+    _switch("layer-rates", "Let the encoder's lower layers learn more slowly."),
+    setting(
+        "--pretrain-epochs", type=click.IntRange(0, 1000), help="Of guessing masked words, before the labels."
+    ),
+    setting(
+        "--pretrain-text",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="More text to pretrain on, one utterance a line.",
+    ),
+    setting("--folds", type=click.IntRange(1, 20), help="Train an ensemble, with one member for each fold."),
+    _switch("keep-best", "Validate on a slice of the training data, and keep the best weights."),
+    _switch("attention-pooling", "Read the intent from a learned mix of all tokens."),
+)
+cluster: Decorator[Any] = setting(
+    "--ray-address",
+    metavar="ADDRESS",
+    callback=_needing_ray,
+    help="Train on this Ray cluster: ray://HOST:10001, or HOST:6379 from one of its nodes.",
 )
 holdout: Decorator[Any] = together(
     setting(
@@ -68,6 +115,12 @@ def http(default_port: int) -> Decorator[Any]:
         setting("--no-auth", is_flag=True, help="Answer anyone who can reach the port."),
         setting("--log-json", is_flag=True, help="Log one JSON object a line."),
     )
+
+
+def take_choice(chosen: dict[str, Any]) -> Choice:
+    """Remove the `model` options from a command's arguments, and return those that were given."""
+    given = {name: chosen.pop(name) for name in ("preset", *(field.name for field in fields(Recipe)))}
+    return {name: value for name, value in given.items() if value not in (None, "")}
 
 
 def policy_settings(name: str, **chosen: Any) -> Settings:

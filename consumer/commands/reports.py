@@ -61,6 +61,10 @@ def _status_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
             ("Tagger", " on ".join(filter(None, [found["tagger"], found["encoder"]]))),
             ("Kept versions", ", ".join(map(str, found["kept_versions"]))),
         ]
+    if (validated := found["cross_validation_f1"]) is not None:
+        rows.append(
+            ("Ensemble", f"{found['folds']} folds, with a mean cross-validation F1 of {points(validated)}")
+        )
     if found["held"]:
         rows.append(("Held", "by a rollback; nothing is learned until `slotstream resume`"))
     rows.append(("Examples", f"{found['examples']}, of which {found['held_out']} are held out"))

@@ -10,16 +10,23 @@ from slotstream.cli import options
 
 
 @click.command()
-@options.state
+@options.setting(
+    "--state", type=click.Path(file_okay=False, path_type=Path), help="A state folder to follow."
+)
+@options.setting("--follow", metavar="LOCATION", help="Follow what a daemon publishes there instead.")
 @http(default_port=8751)
 @options.config
-def serve(state: Path, log_json: bool, **access: Any) -> None:
+def serve(state: Path | None, follow: str | None, log_json: bool, **access: Any) -> None:
     """Answer HTTP queries as a read-only replica.
 
-    It follows the version that the folder serves, with or without a daemon.
+    It swaps to each new version, and obeys a rollback, without dropping a request.
     """
     from consumer import logs, replica
     from consumer.web.access import Access
 
+    followed = options.either(state=state, follow=follow)
     logs.start_logging(log_json)
-    replica.run(state, Access(**access), logs.log_address)
+    if isinstance(followed, Path):
+        replica.follow_folder(followed, Access(**access), logs.log_address)
+    else:
+        replica.follow_location(followed, Access(**access), logs.log_address)

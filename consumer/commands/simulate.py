@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +10,7 @@ import click
 from consumer.commands import options as learning
 from policy.settings import POLICY_NAMES, Settings
 from slotstream.cli import options
-from slotstream.cli.output import err, good_events, out, points, print_json, progress_bar, table
-from slotstream.taggers import Recipe
+from slotstream.cli.output import err, good_events, out, points, print_json, progress_bar, table, warn
 
 if TYPE_CHECKING:
     from consumer.simulation.stream import Stream
@@ -60,6 +58,7 @@ _HEADERS = ("policy", "final F1", "mean gap", "worst gap", "seconds", "retrained
 @learning.model
 @learning.holdout
 @learning.updates
+@learning.cluster
 @options.as_json
 @options.config
 def simulate(
@@ -71,9 +70,7 @@ def simulate(
     order: str,
     check_every: int | None,
     plot: Path,
-    tagger: str | None,
-    encoder: str | None,
-    encoder_layers: int | None,
+    ray_address: str | None,
     as_json: bool,
     **chosen: Any,
 ) -> None:
@@ -82,25 +79,23 @@ def simulate(
     Runs the daemon's own learner with retrains inline. A gap is how many F1 points the served model is
     below `always`, which retrains from scratch after every batch.
     """
+    from consumer.cluster import Cluster
     from consumer.simulation import report
-    from consumer.simulation.run import checked_ends, run_policy
+    from consumer.simulation.sweep import run_all
 
     if plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir():
         raise click.UsageError("--plot needs a .png, .svg or .pdf file in a folder that exists")
+    choice = learning.take_choice(chosen)
     contenders = _contenders(policies, epsilons, chosen)
     stream = _stream(dataset, test, order, warm_start, contenders[0])
-    recipe = Recipe(
-        tagger or Recipe.tagger, encoder or Recipe.encoder, encoder_layers or Recipe.encoder_layers
-    )
     batches = len(stream.ends) - 1
     stride = check_every or math.ceil(batches / _USUAL_CHECKS)
-    runs = []
+    cluster = Cluster(ray_address, warn) if ray_address else None
     with progress_bar() as bar:
-        for settings in contenders:
-            ends = checked_ends(stream, stride) if settings.name == "always" else stream.ends
-            task = bar.add_task(settings.name, total=len(ends))
-            runs.append(run_policy(stream, settings, recipe, partial(bar.advance, task), stride))
-            err.print(f"Ran {report.title(runs[-1])}.")
+        task = bar.add_task("Simulating", total=1)
+        runs = run_all(
+            stream, contenders, choice, stride, lambda done: bar.update(task, completed=done), cluster
+        )
     results = [report.summarise(run, always=runs[-1]) for run in runs]
     if as_json:
         print_json(

@@ -7,9 +7,9 @@ import click
 
 from consumer.commands import options as learning
 from consumer.commands.reports import print_status
-from consumer.status import read_status
+from consumer.status import FolderReports, read_status
 from slotstream.cli import options
-from slotstream.cli.output import accounted, counted, err, progress_bar
+from slotstream.cli.output import accounted, counted, err, progress_bar, warn
 from slotstream.errors import SlotstreamError
 
 
@@ -19,36 +19,44 @@ from slotstream.errors import SlotstreamError
 @learning.model
 @learning.policy
 @learning.holdout
+@learning.cluster
 @options.as_json
 @options.config
 def train(
     dataset: options.Dataset,
     state: Path,
-    tagger: str | None,
-    encoder: str | None,
-    encoder_layers: int | None,
+    ray_address: str | None,
     policy: str,
     as_json: bool,
     **chosen: Any,
 ) -> None:
     """Store a dataset and train fully on all that is stored."""
+    from consumer.cluster import Cluster
     from consumer.examples import Examples
     from consumer.history import Entry
     from consumer.learner import Learner
     from consumer.metrics import Metrics
-    from consumer.recipe import Choice, blank_tagger
+    from consumer.recipe import blank_tagger
     from consumer.retraining import InlineRetrainer
+    from consumer.sharing.uploader import publish_if_shared
     from consumer.store import open_for_writing
 
+    choice = learning.take_choice(chosen)
     settings = learning.policy_settings(policy, **chosen)
     rows = dataset.rows()
     with open_for_writing(state) as store, progress_bar() as bar:
         task = bar.add_task("Training", total=None)
-        retrainer = InlineRetrainer(lambda done: bar.update(task, total=1, completed=done))
+        cluster = Cluster(ray_address, warn) if ray_address else None
+        retrainer = InlineRetrainer(lambda done: bar.update(task, total=1, completed=done), cluster)
         decisions: list[Entry] = []
-        blank = blank_tagger(store, Choice(tagger, encoder, encoder_layers), settings.seed)
+        blank = blank_tagger(store, choice, settings.seed)
         learner = Learner(
-            store, settings, blank, retrainer, Metrics(state), lambda entry, _: decisions.append(entry)
+            store,
+            settings,
+            blank,
+            retrainer,
+            Metrics(FolderReports(state)),
+            lambda entry, _: decisions.append(entry),
         )
         if learner.is_held:
             raise SlotstreamError(f"{state} is held by a rollback; run `slotstream resume` first")
@@ -62,4 +70,5 @@ def train(
             raise SlotstreamError(decisions[-1].explanation)
         learner.settle()
         learner.scrubber.scrub()
+        publish_if_shared(store)
     print_status(read_status(state), as_json)

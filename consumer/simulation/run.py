@@ -2,25 +2,29 @@
 
 import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from consumer import materials
 from consumer.history import Entry
 from consumer.learner import Learner
+from consumer.materials import Materials
 from consumer.metrics import Metrics
-from consumer.recipe import Choice, blank_tagger
 from consumer.retraining import InlineRetrainer
 from consumer.simulation.stream import Stream
+from consumer.status import FolderReports
 from consumer.store import open_for_writing
+from consumer.unlabelled import never_hold_out
 from policy.decision import Kind
 from policy.settings import Settings
+from slotstream import taggers
 from slotstream.events import Row
-from slotstream.taggers import Recipe
+from slotstream.taggers import Progress, Recipe
+from slotstream.threads import usable_cores, use_threads
 
 
 class Point(NamedTuple):
@@ -49,8 +53,9 @@ def run_policy(
     stream: Stream,
     settings: Settings,
     recipe: Recipe,
-    advance: Callable[[], None] = lambda: None,
+    progress: Progress = lambda _: None,
     check_every: int = 1,
+    files: Materials | None = None,
 ) -> Run:
     """A batch is charged all of its time: storing, encoding, learning, scoring, publishing and retraining.
 
@@ -59,9 +64,14 @@ def run_policy(
     """
     ends = stream.ends
     if settings.name != "always":
-        return Run(settings, _learn(stream, ends, settings, recipe, advance))
+        return Run(settings, _learn(stream, ends, settings, recipe, files or {}, progress))
     checked = _learn(
-        stream, checked_ends(stream, check_every), replace(settings, rehearsal=0), recipe, advance
+        stream,
+        checked_ends(stream, check_every),
+        replace(settings, rehearsal=0),
+        recipe,
+        files or {},
+        progress,
     )
     seconds = np.interp(ends, [point.events for point in checked], [point.seconds for point in checked])
     scores = {point.events: point.f1 for point in checked}
@@ -75,19 +85,23 @@ def checked_ends(stream: Stream, check_every: int) -> list[int]:
 
 
 def _learn(
-    stream: Stream, ends: list[int], settings: Settings, recipe: Recipe, advance: Callable[[], None]
+    stream: Stream, ends: list[int], settings: Settings, recipe: Recipe, files: Materials, progress: Progress
 ) -> list[Point]:
     points: list[Point] = []
     entries: list[Entry] = []
     with tempfile.TemporaryDirectory(prefix="slotstream-") as folder, open_for_writing(Path(folder)) as store:
+        materials.unpack(files, store.state)
+        if recipe.pretrain_text:
+            never_hold_out(store, recipe.unlabelled_file(store.state).read_text("utf-8").split("\n"))
         # A new tagger for each run, so that none inherits features that another paid for.
-        blank = blank_tagger(store, Choice(*astuple(recipe)), settings.seed)
+        blank = taggers.create(recipe, store.state, settings.seed)
+        use_threads(usable_cores())
         learner = Learner(
             store,
             settings,
             blank,
-            InlineRetrainer(),
-            Metrics(store.state),
+            InlineRetrainer(lambda done: progress((len(points) + done) / len(ends))),
+            Metrics(FolderReports(store.state)),
             lambda entry, _: entries.append(entry),
         )
         for start, end in pairwise([0, *ends]):
@@ -113,5 +127,5 @@ def _learn(
                     published,
                 )
             )
-            advance()
+            progress(len(points) / len(ends))
     return points

@@ -15,10 +15,8 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
-from consumer import history
 from consumer.metrics import Metrics
-from consumer.status import read_status
-from consumer.store import open_for_reading
+from consumer.status import Reports
 from consumer.web.access import Access
 from consumer.web.batcher import Batcher, Overloaded
 from slotstream.api import MAX_BODY_BYTES, MAX_TEXTS, PREDICTIONS
@@ -36,7 +34,7 @@ _RETRY = {"Retry-After": "1"}
 class Service:
     """What the daemon or a replica shows. Its owner keeps `model` current."""
 
-    state: Path
+    reports: Reports
     metrics: Metrics
     model: Model | None = None
     problems: Callable[[], list[str]] = list
@@ -118,20 +116,19 @@ def create_app(service: Service, access: Access, batcher: Batcher) -> FastAPI:
     @guarded.get("/v1/status")
     def status() -> dict[str, Any]:
         """What `slotstream status --json` prints, and any `problems` that /healthz reports."""
-        return read_status(service.state) | {"problems": service.problems()}
+        return service.reports.status() | {"problems": service.problems()}
 
     @guarded.get("/v1/history")
     def decisions(last: Annotated[int, Query(ge=1, le=2000)] = 100) -> list[dict[str, Any]]:
         """The newest decisions, oldest first."""
-        with open_for_reading(service.state) as store:
-            return [entry.to_dict() for entry in history.read(store, last)]
+        return service.reports.history(last)
 
     @guarded.get("/metrics", response_class=Response)
     def metrics() -> Response:
         """Prometheus metrics."""
-        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(generate_latest(service.metrics), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    @app.get("/healthz", responses=_answers(_503="The loop is stuck, the disk full or the broker lost"))
+    @app.get("/healthz", responses=_answers(_503="What keeps the model from being current"))
     async def healthz() -> dict[str, str]:
         """Whether the model is being kept current."""
         if problems := service.problems():

@@ -29,7 +29,8 @@ COMMANDS = {
     "convert": "producer.commands:convert",
     "serve": "consumer.commands.serve:serve",
     "simulate": "consumer.commands.simulate:simulate",
-    "retrain-child": "consumer.commands.consume:retrain_child",
+    "retrain-child": "consumer.commands.children:retrain_child",
+    "ray-driver": "consumer.commands.children:ray_driver",
 }
 
 

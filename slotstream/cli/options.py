@@ -42,7 +42,7 @@ def together(*decorators: Decorator[Any]) -> Decorator[F]:
 
 
 def _key(flag: str) -> str:
-    return flag.removeprefix("--").replace("-", "_")
+    return flag.partition("/")[0].removeprefix("--").replace("-", "_")
 
 
 def _settings_of(command: click.Command) -> dict[str, str]:
@@ -127,20 +127,23 @@ def take_topic(chosen: dict[str, Any]) -> "Topic | None":
     return Topic(servers, name, Security(**security))
 
 
+def either(**given: Any) -> Any:
+    """One of two settings that exclude each other. A flag beats a variable, and a variable beats the file."""
+    ranks = [ParameterSource.DEFAULT_MAP, ParameterSource.ENVIRONMENT, ParameterSource.COMMANDLINE]
+    source_of = click.get_current_context().get_parameter_source
+    ranked = {name: ranks.index(source_of(name) or ranks[0]) for name, value in given.items() if value}
+    winners = [name for name, rank in ranked.items() if rank == max(ranked.values())]
+    if len(winners) != 1:
+        raise click.UsageError(f"give either --{' or --'.join(given)}")
+    return given[winners[0]]
+
+
 def folder_or_client(state: Path | None, url: str | None, token: str | None) -> "Path | Client":
-    """A flag beats a variable, and a variable beats the file, between --state and --url too."""
-    if state and url:
-        ranks = [ParameterSource.DEFAULT_MAP, ParameterSource.ENVIRONMENT, ParameterSource.COMMANDLINE]
-        source_of = click.get_current_context().get_parameter_source
-        lead = ranks.index(source_of("url") or ranks[0]) - ranks.index(source_of("state") or ranks[0])
-        state, url = (state if lead < 0 else None), (url if lead > 0 else None)
-    if state:
-        return state
-    if not url:
-        raise click.UsageError("give either --state or --url")
+    if isinstance(target := either(state=state, url=url), Path):
+        return target
     from slotstream.api import Client
 
-    return Client(url, token)
+    return Client(target, token)
 
 
 @dataclass(frozen=True)

@@ -120,3 +120,7 @@ def good_events(rows: "Iterable[Row]", limit: int | None = None) -> "Iterator[Ev
     from slotstream.events import Event
 
     return (row.content for row in accounted(rows, limit) if isinstance(row.content, Event))
+
+
+def warn(words: str) -> None:
+    err.print(printable(words), style="yellow")

@@ -1,42 +1,26 @@
 """The contract that every tagger meets, and how to find one by name."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 from slotstream.errors import SlotstreamError
-from slotstream.utterance import Prediction, Utterance, digest
+from slotstream.taggers.recipe import Recipe as Recipe
+from slotstream.utterance import Prediction, Utterance
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 # Named rather than imported, so that choosing one tagger never loads another's libraries.
-TAGGERS = {"rnn": "slotstream.taggers.rnn:RnnTagger", "linear": "slotstream.taggers.linear:LinearTagger"}
-DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-DEFAULT_LAYERS = 1
+TAGGERS = {
+    "rnn": "slotstream.taggers.rnn:RnnTagger",
+    "linear": "slotstream.taggers.linear:LinearTagger",
+    "transformer": "slotstream.taggers.transformer:TransformerTagger",
+}
 
 Progress = Callable[[float], None]
 """Called often during a full training, with the share that is done."""
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Which tagger to build, and on which Hugging Face encoder (a hub name or a folder), if any."""
-
-    tagger: str = "rnn"
-    encoder: str | None = DEFAULT_ENCODER
-    encoder_layers: int | None = DEFAULT_LAYERS
-
-    def encoder_folder(self, state: Path) -> Path:
-        depth = "" if self.encoder_layers == 2 else f"-{self.encoder_layers}"  # As format 1 named it.
-        return state / "encoders" / (digest(str(self.encoder)).hex()[:16] + depth)
-
-    @classmethod
-    def stored_in(cls, fields: Mapping[str, Any]) -> Self:
-        """Format 1 did not say how many layers: it always had two."""
-        return cls(fields["tagger"], fields["encoder"], fields.get("encoder_layers", fields["encoder"] and 2))
 
 
 class Snapshot(NamedTuple):
@@ -49,12 +33,16 @@ class Snapshot(NamedTuple):
 
 class Tagger(Protocol):
     recipe: Recipe
+    fold_f1: list[float]
+    """The F1 of each member of an ensemble on the fold that it was not trained on."""
 
     def __init__(self, recipe: Recipe, state: Path, seed: int) -> None:
         """Know nothing yet. Pretrained files are kept under the `state` folder."""
 
-    def train(self, examples: Sequence[Utterance], progress: Progress | None = None) -> None:
-        """Forget everything, then train fully."""
+    def train(
+        self, examples: Sequence[Utterance], progress: Progress | None = None, fold: int | None = None
+    ) -> None:
+        """Forget everything, then train fully: every fold of the recipe, or just this one."""
 
     def learn(self, examples: Sequence[Utterance]) -> None:
         """Make one pass, growing to take new slots and intents."""

@@ -45,6 +45,11 @@ def row_filler(rows: int) -> int:
     return -rows % (64 if rows > 256 else 32 if rows > 32 else 2)
 
 
+def filled(indices: NDArray[np.int64], filler: Any = 0) -> NDArray[np.int64]:
+    """With `row_filler` more rows."""
+    return np.concatenate([indices, np.full((row_filler(len(indices)), *indices.shape[1:]), filler)])
+
+
 def chunks(
     items: Iterable[_Item], characters: int, length: Callable[[Any], int] = lambda item: len(item.text)
 ) -> Iterator[list[_Item]]:

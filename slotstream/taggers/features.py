@@ -1,4 +1,4 @@
-"""What the `rnn` tagger sees of a text. None of it is learned, so it is computed once and kept."""
+"""What a neural tagger sees of a text. None of it is learned, so it is computed once and kept."""
 
 import unicodedata
 from array import array
@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from slotstream.taggers.batching import chunks
 from slotstream.taggers.compiled import Ints
-from slotstream.taggers.encoder import PIECES_PER_WORD, Encoder
+from slotstream.taggers.encoder import Encoder
 from slotstream.taggers.parallel import for_each
+from slotstream.taggers.pieces import PIECES_PER_WORD, Pieces
 from slotstream.taggers.tokeniser import tokenise
 
 BUCKETS = 1 << 14
@@ -34,12 +35,11 @@ class Features(NamedTuple):
     offsets: Ints  # (tokens, 2)
     bounds: Ints  # (utterances + 1,)
     buckets: Ints  # (tokens, spelling features)
-    vectors: torch.Tensor  # (tokens, encoder width)
+    vectors: torch.Tensor  # (tokens, ...): a frozen encoder's states, or else the token's pieces
 
 
 class FeatureCache:
-    def __init__(self, encoder: Encoder) -> None:
-        self.width = encoder.width
+    def __init__(self, encoder: Encoder | Pieces) -> None:
         self._encoder = encoder
         self._recent = LRUCache[str, Encoded](_CACHED_TOKENS, getsizeof=len)
         self._numbers = lru_cache(maxsize=100_000)(self._numbers_of)
@@ -86,7 +86,10 @@ class FeatureCache:
 
 
 def _spelling(word: str) -> list[int]:
-    """Hash what the encoder may not see: case, spacing, and words or scripts that it never met."""
+    """Hash what the encoder may not see: case, spacing, and words or scripts that it never met.
+
+    The shape comes last.
+    """
     token = unicodedata.normalize("NFC", word.lstrip())
     lower = token.lower()
     shape = [(kind, min(4, len(list(run)))) for kind, run in groupby(map(unicodedata.category, token))]

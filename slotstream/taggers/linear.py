@@ -25,10 +25,13 @@ _CHARACTERS_TO_LEARN, _CHARACTERS_TO_TAG = 2_000_000, 30_000
 class LinearTagger:
     def __init__(self, recipe: Recipe, state: Path, seed: int) -> None:
         self.recipe = replace(recipe, encoder=None, encoder_layers=None)
+        self.fold_f1: list[float] = []
         self._random = np.random.default_rng(seed)
         self._forget()
 
-    def train(self, examples: Sequence[Utterance], progress: Progress | None = None) -> None:
+    def train(
+        self, examples: Sequence[Utterance], progress: Progress | None = None, fold: int | None = None
+    ) -> None:
         self._forget()
         epochs = min(50, max(_EPOCHS, _LEAST_EXAMPLES_SEEN // max(1, len(examples))))
         self._learn(examples, epochs, progress)

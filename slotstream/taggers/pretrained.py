@@ -1,30 +1,34 @@
 """What needs `transformers`: fetching an encoder, and running one that is not a BERT."""
 
 import shutil
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import torch
 import transformers
+from torch import nn
 
 from slotstream.errors import SlotstreamError
 from slotstream.files import move_into_place
 from slotstream.taggers.batching import by_length, padding_mask
+from slotstream.taggers.body import Body, height_of
 from slotstream.taggers.compiled import Ints
+from slotstream.taggers.layers import rows
 
 transformers.logging.set_verbosity_error()  # Leaving out the upper layers is no cause for warning.
 transformers.logging.disable_progress_bar()
 
 
-def copy_lower_layers(name: str, layers: int, folder: Path) -> None:
+def copy_lower_layers(name: str, layers: int | None, folder: Path) -> None:
     """Keep the weights in the state folder, so that it reopens offline and never sees them change."""
     try:
         config = transformers.AutoConfig.from_pretrained(name)
-        config.num_hidden_layers = min(layers, config.num_hidden_layers)
+        if config.is_encoder_decoder:
+            raise ValueError("it has a decoder too")
+        config.num_hidden_layers = min(layers or config.num_hidden_layers, config.num_hidden_layers)
         if getattr(config, "layer_types", None):
             config.layer_types = config.layer_types[:layers]
-        model = transformers.AutoModel.from_pretrained(name, config=config)
+        model = transformers.AutoModel.from_pretrained(name, config=config, dtype=torch.float32)
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     except (OSError, ValueError) as error:
         raise SlotstreamError(
@@ -40,19 +44,34 @@ def copy_lower_layers(name: str, layers: int, folder: Path) -> None:
     move_into_place(partial, folder)
 
 
-class AnyModel:
-    def __init__(self, folder: Path, dtype: torch.dtype) -> None:
-        self._model = transformers.AutoModel.from_pretrained(folder, dtype=dtype).eval()
+def load(folder: Path) -> tuple[torch.Tensor, Body]:
+    """The table of word pieces, and the rest."""
+    model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
+    table = model.get_input_embeddings().weight.data
+    model.set_input_embeddings(nn.Identity())
+    if hasattr(model, "pooler"):
+        model.pooler = None
+    return table, AnyModel(model)
 
-    def __call__(self, pieces: Ints, bounds: Ints, wanted: Ints) -> torch.Tensor:
-        """The last layer's state for each `wanted` piece, of windows laid end to end."""
-        lengths = np.diff(bounds)
-        rows = [np.arange(first, stop) for first, stop in pairwise(bounds)]
-        states = torch.empty(len(pieces), self._model.config.hidden_size, dtype=self._model.dtype)
+
+class AnyModel(Body):
+    def __init__(self, model: transformers.PreTrainedModel) -> None:
+        super().__init__()
+        self.model, self.width = model, model.config.hidden_size
+        self._layers: int = model.config.num_hidden_layers
+
+    def forward(self, inputs: torch.Tensor, bounds: Ints, wanted: Ints) -> torch.Tensor:
+        lengths, states, places = np.diff(bounds), [], []
         for batch in by_length(lengths.tolist(), max_tokens=1024):
-            mask, taken = padding_mask(lengths[batch]), np.concatenate([rows[number] for number in batch])
-            ids = np.full(mask.shape, self._model.config.pad_token_id or 0)
-            ids[mask] = pieces[taken]
-            padded = self._model(input_ids=torch.from_numpy(ids), attention_mask=torch.from_numpy(mask))[0]
-            states[torch.from_numpy(taken)] = padded[torch.from_numpy(mask)]
-        return states[torch.from_numpy(wanted)]
+            own = padding_mask(lengths[batch])
+            taken = (bounds[batch, None] + np.arange(own.shape[1])) * own
+            mask = torch.as_tensor(own, device=inputs.device)
+            padded = self.model(inputs_embeds=rows(inputs, taken), attention_mask=mask)[0]
+            states.append(rows(padded.flatten(0, 1), np.flatnonzero(own)))
+            places.append(taken[own])
+        return rows(torch.cat(states), np.argsort(np.concatenate(places))[wanted])
+
+    def height(self, name: str) -> float:
+        """Every architecture numbers its layers. What has no number comes before them, or after."""
+        layer = next((int(part) for part in name.split(".") if part.isdecimal()), None)
+        return height_of((self._layers - 1) * ("embed" not in name) if layer is None else layer, self._layers)

@@ -1,0 +1,43 @@
+"""What the benchmarks of full training share."""
+
+import time
+from typing import NamedTuple
+
+from consumer.recipe import warm_up
+from slotstream import taggers
+from slotstream.scoring import Report
+
+
+class Trained(NamedTuple):
+    f1: float
+    intent_accuracy: float | None
+    seconds: float
+    """Of CPU time, so that other work on the machine changes it little."""
+
+
+def timed(work, *arguments):
+    started = time.perf_counter()
+    result = work(*arguments)
+    return result, time.perf_counter() - started
+
+
+def tag_names(labels):
+    return ["O", *(f"{prefix}-{slot}" for slot in labels.slots for prefix in "BI")]
+
+
+def report_on(tagger, test):
+    return Report().add(test, tagger.tag([each.text for each in test]))
+
+
+def trained(tagger, learn, test):
+    started = time.process_time()
+    tagger.train(learn)
+    seconds = time.process_time() - started
+    report = report_on(tagger, test)
+    return Trained(report.overall.f1, report.intent_accuracy, seconds)
+
+
+def train_and_score(recipe, state, seed, learn, test):
+    tagger = taggers.create(recipe, state, seed)
+    warm_up(tagger)  # As a peer's import does.
+    return trained(tagger, learn, test)

@@ -1,0 +1,1 @@
+"""Checkpoints in a shared location, for replicas on other machines."""

@@ -1,0 +1,44 @@
+"""Several policies over one stream: in turn here, or in parallel on a cluster."""
+
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from consumer import materials
+from consumer.cluster import Cluster
+from consumer.materials import Materials
+from consumer.recipe import blank_tagger
+from consumer.simulation.run import Run, run_policy
+from consumer.simulation.stream import Stream
+from consumer.store import open_for_writing
+from policy.settings import Settings
+from slotstream.taggers import Progress, Recipe
+from slotstream.taggers.recipe import Choice
+
+
+def run_all(
+    stream: Stream,
+    contenders: Sequence[Settings],
+    choice: Choice,
+    check_every: int,
+    progress: Progress,
+    cluster: Cluster | None,
+) -> list[Run]:
+    with tempfile.TemporaryDirectory(prefix="slotstream-") as folder, open_for_writing(Path(folder)) as store:
+        recipe = blank_tagger(store, choice, seed=0).recipe
+        call = partial(_run, stream, recipe, materials.pack(recipe, store.state), check_every)
+        runs = cluster and cluster.map(
+            call, contenders, progress, folder=store.state, can_use_gpu=recipe.can_use_gpu
+        )
+
+    def progress_after(finished: int, done: float) -> None:
+        progress((finished + done) / len(contenders))
+
+    return runs or [call(each, partial(progress_after, number)) for number, each in enumerate(contenders)]
+
+
+def _run(
+    stream: Stream, recipe: Recipe, files: Materials, check_every: int, settings: Settings, progress: Progress
+) -> Run:
+    return run_policy(stream, settings, recipe, progress, check_every, files)
