@@ -23,8 +23,22 @@ def print_table(headers, rows, write_as=None):
     table = lines[0] + "|---" * len(headers) + "|\n" + "".join(lines[1:])
     print(table, flush=True)
     if write_as:
-        page, mark = DOCS / "benchmarks.md", f"<!-- {write_as} -->\n"
-        page.write_text(re.sub(rf"{mark}(\|.*\n)*", lambda _: mark + table, page.read_text()))
+        page, old = _find_table(write_as)
+        page.write_text(old.string[: old.start(1)] + table + old.string[old.end(1) :], "utf-8")
+
+
+def read_table(name):
+    """The cells of the table under that comment in the docs, without its head."""
+    return [
+        [cell.strip() for cell in line.split("|")[1:-1]] for line in _find_table(name)[1][1].splitlines()[2:]
+    ]
+
+
+def _find_table(name):
+    pattern = re.compile(rf"<!-- {name} -->\n((?:\|.*\n)*)")
+    return next(
+        (page, found) for page in DOCS.glob("*.md") if (found := pattern.search(page.read_text("utf-8")))
+    )
 
 
 def note(*facts):

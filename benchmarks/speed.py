@@ -16,7 +16,7 @@ from benchmarks.peers import Crfsuite, Spacy, VowpalWabbit
 from benchmarks.report import note, print_machine, print_table
 from benchmarks.streams import with_ids
 from benchmarks.training import report_on, timed
-from consumer.recipe import warm_up
+from consumer.blank import warm_up
 from slotstream import taggers
 from slotstream.scoring import Report
 from slotstream.taggers import Recipe

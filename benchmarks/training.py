@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from consumer.recipe import warm_up
+from consumer.blank import warm_up
 from slotstream import taggers
 from slotstream.scoring import Report
 

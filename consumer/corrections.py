@@ -34,6 +34,5 @@ class Corrections:
 
     def give_up(self, examples: list[int]) -> None:
         """They stay among the training data like any other example."""
-        self._watched, self.stubborn = (
-            sorted(set(each) - set(examples)) for each in (self._watched, self.stubborn)
-        )
+        self._watched = sorted(set(self._watched).difference(examples))
+        self.stubborn = sorted(set(self.stubborn).difference(examples))

@@ -12,11 +12,11 @@ from functools import cache
 from pathlib import Path
 
 from consumer import requests
+from consumer.blank import blank_tagger, warm_up
 from consumer.history import Entry
 from consumer.intake import MAX_BATCH
 from consumer.learner import Learner
 from consumer.metrics import Metrics
-from consumer.recipe import blank_tagger, warm_up
 from consumer.retrain_process import SubprocessRetrainer
 from consumer.sharing.location import Location
 from consumer.sharing.uploader import Uploader, remember
@@ -94,7 +94,7 @@ class _Loop:
         self._settings, self._store, self._source = settings, store, source
         self._service, self._announce = service, announce
         self._retrainer = SubprocessRetrainer(
-            settings.state, cluster=settings.ray_address, falling_back=self._falling_back
+            settings.state, ray_address=settings.ray_address, falling_back=self._falling_back
         )
         self._uploader = Uploader(settings.state, Location(settings.publish)) if settings.publish else None
         self._blank = blank_tagger(store, settings.model, settings.policy.seed)

@@ -109,11 +109,8 @@ class Intake:
             began, mended = time.time(), []
             for rejection, key, stored_at, *place in self._store.execute(query).fetchall():
                 outcome = Outcome.REJECTED
-                if (
-                    stored_at
-                    < (self._store.value("SELECT stored_at FROM examples WHERE key = ?", key) or 0)
-                    < began
-                ):
+                sent_again_at = self._store.value("SELECT stored_at FROM examples WHERE key = ?", key)
+                if sent_again_at and stored_at < sent_again_at < began:
                     outcome = Outcome.SUPERSEDED
                 else:
                     with suppress(BadEvent):

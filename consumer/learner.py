@@ -99,7 +99,10 @@ class Learner:
                 predictions = served.tagger.tag(
                     [example.text for example in sample], again=not receipt.erased
                 )
+                was_down = self._policy.live_is_down
                 self._policy.observe_live(tally(sample, predictions), len(receipt.unseen))
+                if self._policy.live_is_down and not was_down:
+                    self._publisher.before_live_fell = served.version
 
     def update(self) -> None:
         """Drill a correction, learn the next batch, or rehearse what is owed; then score, decide and act."""
@@ -111,7 +114,7 @@ class Learner:
                 drilled = trainee.drill()
             elif new_batch:
                 # Twice the batch, since an event can also release a held-out example.
-                batch = trainee.learn_changes(2 * MAX_BATCH, shifting=policy.memory.live_down_for > 0)
+                batch = trainee.learn_changes(2 * MAX_BATCH, shifting=policy.live_is_down)
             elif trainee.owes_rehearsal:
                 trainee.rehearse()
 

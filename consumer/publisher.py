@@ -37,6 +37,8 @@ class Publisher:
         self._abandoned: list[int] = note.get("abandoned", [])
         self.newest: int = store.note("newest_version") or note.get("version", 0)
         self._published_at: str | None = note.get("published_at")
+        self.before_live_fell: int | None = note.get("before_live_fell")
+        """The version that was served when live F1 last fell: the one to go back to after bad labels."""
         if note:
             self._reopen(Pointer(note["version"], self._abandoned), note["anchor"])
 
@@ -104,7 +106,8 @@ class Publisher:
             self._store.set_note("newest_version", self.newest)
         if decision.publish and self.served and self._anchor:
             self._checkpoints.serve(Pointer(self.served.version, self._abandoned))
-            self._checkpoints.prune(keep={self.served.version, self._anchor.version})
+            if not self.is_held:  # A rollback that went too short a way can then go further.
+                self._checkpoints.prune({self.served.version, self._anchor.version}, self.before_live_fell)
         return entry
 
     def _describe(self, reservoir: Reservoir) -> dict[str, Any] | None:
@@ -114,6 +117,7 @@ class Publisher:
         return {
             "version": self.served.version,
             "anchor": self._anchor.version,
+            "before_live_fell": self.before_live_fell,
             "held": self.is_held,
             "abandoned": self._abandoned,
             "position": self.position,

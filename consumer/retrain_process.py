@@ -43,11 +43,11 @@ class SubprocessRetrainer:
         self,
         state: Path,
         silence_limit: float = SILENCE_LIMIT_SECONDS,
-        cluster: str | None = None,
+        ray_address: str | None = None,
         falling_back: Callable[[str], None] = lambda _: None,
     ) -> None:
         self._files, self._silence_limit = _Files(state), silence_limit
-        self._options, self._falling_back = [f"--ray-address={cluster}"] * bool(cluster), falling_back
+        self._options, self._falling_back = [f"--ray-address={ray_address}"] * bool(ray_address), falling_back
         self.child: Child | None = None
         self._started = 0.0
 
@@ -92,14 +92,18 @@ class SubprocessRetrainer:
             self.child = None
 
 
-def run_child(state: Path, cluster: str | None, heartbeat: int) -> None:
+def run_child(state: Path, ray_address: str | None, heartbeat: int) -> None:
     """The child's side."""
     beat, files = be_child(heartbeat), _Files(state)
     os.nice(10)  # Updates and queries come first.
     job = _JOB.validate_json(files.job.read_bytes())
     tagger = taggers.create(job.recipe, job.state, job.seed)
     use_threads(usable_cores())
-    remote = Cluster(cluster, lambda why: write_atomically(files.fallback, why.encode())) if cluster else None
-    retrained = retraining.run(job, tagger, beat, remote)
+
+    def falling_back(why: str) -> None:
+        write_atomically(files.fallback, why.encode())
+
+    cluster = Cluster(ray_address, falling_back) if ray_address else None
+    retrained = retraining.run(job, tagger, beat, cluster)
     checkpoints.write(files.model, retrained.checkpoint)
     files.examples.write_text(str(retrained.examples))

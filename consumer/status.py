@@ -1,18 +1,21 @@
 """What a state folder holds and serves."""
 
 from dataclasses import asdict, dataclass, fields
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Protocol
 
 from consumer import history
 from consumer.examples import Examples
 from consumer.store import open_for_reading
+from policy.decision import Kind
 from slotstream.checkpoints import Checkpoints
 from slotstream.taggers import Recipe
 
 _REFUSALS_SHOWN = 10
 _NOTHING_SERVED: dict[str, Any] = {
-    **dict.fromkeys(["version", "anchor", "published_at", *(field.name for field in fields(Recipe))]),
+    **dict.fromkeys(["version", "anchor", "before_live_fell", "published_at"]),
+    **dict.fromkeys(field.name for field in fields(Recipe)),
     **dict.fromkeys(["reservoir_f1", "reservoir_f1_interval", "cross_validation_f1"]),
     "held": False,
     "slots": {},
@@ -68,10 +71,15 @@ def read_status(state: Path) -> dict[str, Any]:
             "policy": settings.get("name"),
             "epsilon": settings.get("epsilon"),
             "reference_f1": memory.get("reference"),
-            "live_f1": next((entry.live_f1 for entry in reversed(recent) if entry.live_f1 is not None), None),
+            "live_f1": _live_f1(recent),
             "refusals": memory.get("refusals", 0),
             "refused_offsets": refused if memory.get("refusals") else [],
             "suspect_offsets": Examples(store).suspect_offsets(),
             "estimated_saved_seconds": max(0, round((store.note("savings") or {}).get("saved", 0))),
             "decisions": history.totals(store),
         }
+
+
+def _live_f1(recent: list[history.Entry]) -> float | None:
+    since_forgetting = takewhile(lambda entry: entry.kind != Kind.FORGET, reversed(recent))
+    return next((entry.live_f1 for entry in since_forgetting if entry.live_f1 is not None), None)

@@ -61,9 +61,7 @@ def open_for_writing(state: Path) -> Iterator[Store]:
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA cache_size = -131072")  # In KiB: the indexes of a million examples.
-        connection.execute(
-            "PRAGMA wal_autocheckpoint = 10000"
-        )  # Pages. Fewer would copy each index page often.
+        connection.execute("PRAGMA wal_autocheckpoint = 10000")  # Fewer pages would copy each index often.
         connection.execute("PRAGMA journal_size_limit = 67108864")
         _upgrade(connection)
         yield Store(state, connection, "BEGIN IMMEDIATE")  # A deferred one would not wait for a lock.

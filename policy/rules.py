@@ -16,6 +16,7 @@ REFUSALS_BEFORE_REWIND = 3
 _HARMFUL_SHARE = 0.5  # Of ε.
 _LEAST_WAIT = 500
 _LEAST_WHILE_BUSY = 300
+_NO_TEXTS: Tally = np.zeros((0, 3), np.int64)
 
 
 class Trial(NamedTuple):
@@ -59,7 +60,11 @@ class Policy:
         self.settings, self.memory = settings, memory
         self.stream_is_busy = False
         self.live: Estimate | None = None
-        self._live_tally: Tally = np.zeros((0, 3), np.int64)
+        self._live_tally = _NO_TEXTS
+
+    @property
+    def live_is_down(self) -> bool:
+        return self.memory.live_down_for > 0
 
     def observe_live(self, tally: Tally, texts: int) -> None:
         """Take the served model's counts on a sample of so many new texts, from before it learned them."""
@@ -92,8 +97,10 @@ class Policy:
         self.memory.asked, self.memory.wait_until = True, 0
 
     def after_forgetting(self) -> None:
+        """Live F1 begins again, since it may rest on the forgotten labels."""
         memory = self.memory
         memory.requested, memory.forgetting, memory.wait_until = True, True, 0
+        self.live, self._live_tally, memory.live_down_for = None, _NO_TEXTS, 0
 
     def note_swap(self, version: int) -> None:
         if self.memory.forgetting:
@@ -155,7 +162,7 @@ class Policy:
         if move_anchor or (publish and memory.reference is None):
             self._set_reference(trial.candidate)
         suspect_after = memory.trusted if harmful else None
-        if move_anchor or not memory.live_down_for:
+        if move_anchor or not self.live_is_down:
             memory.trusted = trial.newest
         memory.refusals = 0 if publish else memory.refusals + 1
         rewind = harmful or (not publish and memory.refusals % REFUSALS_BEFORE_REWIND == 0)
@@ -168,7 +175,7 @@ class Policy:
         Bad labels reach the reservoir too, where they would vouch for a model that has learned them.
         """
         overall = gain(trial.candidate, trial.served)
-        if not self.memory.live_down_for or overall is None or overall.low > 0:
+        if not self.live_is_down or overall is None or overall.low > 0:
             return False
         trusted = trial.ids <= self.memory.trusted
         rivals = (rival[trusted] for rival in (trial.served, trial.anchor) if rival is not None)

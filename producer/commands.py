@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from slotstream.cli import options
+from slotstream.cli.help import Sectioned
 from slotstream.cli.output import counted, err, good_events, print_json, progress_bar
 from slotstream.errors import SlotstreamError
 
@@ -16,27 +17,27 @@ if TYPE_CHECKING:
     from slotstream.events import Event
 
 
-@click.command(epilog=options.SOURCES)
+@click.command(cls=Sectioned, epilog=options.SOURCES)
 @options.dataset("train,dev")
 @options.kafka
-@click.option(
+@options.option(
     "--to", "file", type=click.Path(dir_okay=False, path_type=Path), help="Append to a followed file instead."
 )
 @options.setting("--partitions", type=click.IntRange(1), default=3, help="If the topic has to be created.")
 @options.setting(
     "--rate", type=click.FloatRange(0, min_open=True), help="Events a second.  [default: no limit]"
 )
-@click.option(
+@options.option(
     "--shuffle/--no-shuffle", default=False, help="Send in a seeded random order, or in file order."
 )
-@click.option(
+@options.option(
     "--by-intent", is_flag=True, help="Send one intent after another: the order that is forgotten most."
 )
-@click.option("--limit", type=click.IntRange(1), help="Send only so many, taken after any shuffle.")
-@click.option(
+@options.option("--limit", type=click.IntRange(1), help="Send only so many, taken after any shuffle.")
+@options.option(
     "--noise", type=click.IntRange(0), default=0, help="Mix up the slot names of so many events in a row."
 )
-@click.option("--noise-at", type=click.IntRange(0), default=0, help="Events to send before the noise.")
+@options.option("--noise-at", type=click.IntRange(0), default=0, help="Events to send before the noise.")
 @options.setting("--seed", type=click.IntRange(0), default=0, help="Seed of the shuffle and the noise.")
 @options.as_json
 @options.config
@@ -95,7 +96,10 @@ def produce(
 @options.written_as
 @options.config
 def convert(dataset: options.Dataset, to: str) -> None:
-    """Write a dataset to standard output, as events or in another tool's format."""
+    """Turn a dataset into events, CoNLL or Rasa YAML.
+
+    It is written to standard output.
+    """
     write_out(good_events(dataset.rows()), to)
 
 

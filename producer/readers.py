@@ -98,9 +98,8 @@ def _as_json(fields: object) -> bytes:
 
 def _with_distinct_ids(rows: Iterable[Row]) -> Iterator[Row]:
     """In a dataset, the same text with other labels ("6": a time, a party size) is not a correction."""
-    with closing(
-        sqlite3.connect("")
-    ) as seen:  # It moves to a temporary file as it grows. It holds only hashes.
+    # This database moves to a temporary file as it grows. It holds only hashes.
+    with closing(sqlite3.connect("")) as seen:
         seen.execute("PRAGMA cache_size = -65536")
         seen.execute("CREATE TABLE firsts (text BLOB PRIMARY KEY, version BLOB) WITHOUT ROWID")
         for row in rows:

@@ -149,15 +149,14 @@ class Checkpoints:
             log.warning("%s; using version %d", damage, version)
             return version, checkpoint
 
-    def prune(self, keep: set[int]) -> None:
-        """Keep these versions, the newest few, and the first of each of the last active ten minutes."""
+    def prune(self, keep: set[int], keep_while_recent: int | None) -> None:
+        """Also keeps the newest few, and the first of each of the last active ten minutes."""
         versions = self.versions()
         firsts = {
             self.path(version).stat().st_mtime // _PERIOD_SECONDS: version for version in reversed(versions)
         }
-        for version in set(versions) - {
-            *keep,
-            *versions[-_KEEP_NEWEST:],
-            *sorted(firsts.values())[-_KEEP_PERIODS:],
-        }:
+        recent = sorted(firsts.values())[-_KEEP_PERIODS:]
+        if keep_while_recent and keep_while_recent > recent[0]:
+            recent.append(keep_while_recent)
+        for version in set(versions) - {*keep, *versions[-_KEEP_NEWEST:], *recent}:
             self.path(version).unlink()

@@ -38,9 +38,8 @@ def test_a_stop_during_a_retrain_leaves_no_orphan_and_a_restart_resumes(state, s
     inbox = write_events(state / "inbox.jsonl", DEMO[800:1000])
     with started("consume", state, "--growth", 1.1) as daemon:
         child = child_of(daemon)
-        os.kill(
-            child, signal.SIGSTOP if stop != signal.SIGKILL else 0
-        )  # So that it is still there at the stop.
+        if stop != signal.SIGKILL:
+            os.kill(child, signal.SIGSTOP)  # So that it is still there at the stop.
         write_events(inbox, DEMO[1000:1100])
         daemon.wait_for(lambda: daemon.metric("slotstream_events_total") == 300)
         daemon.process.send_signal(stop)

@@ -53,9 +53,8 @@ def test_the_demo_runs_from_an_installed_copy(package, tmp_path):
     shown = run(venv / "bin/slotstream", "demo", "--rate", 200, **as_user)
     for expected in ("A new intent arrives", "the data has grown a lot", "](destination)"):
         assert expected in shown
-    assert re.search(
-        "the retrained model is|too little is held out to compare", shown
-    )  # Timing picks the winner.
+    # Timing picks the winner.
+    assert re.search("the retrained model is|too little is held out to compare", shown)
     query = shlex.split(shown.splitlines()[-1])
     assert json.loads(run(*query, "--json", **as_user))["intent"] == "get_weather"
 

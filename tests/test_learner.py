@@ -8,11 +8,12 @@ import pytest
 
 import slotstream
 from consumer import history
+from consumer.blank import blank_tagger
 from consumer.holdout import HoldOut
 from consumer.learner import Learner
 from consumer.metrics import Metrics
-from consumer.recipe import blank_tagger
 from consumer.retraining import InlineRetrainer
+from consumer.selection import Selection
 from consumer.status import FolderReports, read_status
 from consumer.store import open_for_writing
 from policy.settings import Settings
@@ -42,7 +43,8 @@ class Loop:
     def start(self, name="default", tagger=None, **chosen):
         self.stack.close()
         self.store = self.stack.enter_context(open_for_writing(self.state))
-        blank, settings = blank_tagger(self.store, {"tagger": tagger}, 0), Settings.named(name, **chosen)
+        blank = blank_tagger(self.store, {"tagger": tagger} if tagger else {}, 0)
+        settings = Settings.named(name, **chosen)
         self.learner = Learner(
             self.store,
             settings,
@@ -143,6 +145,23 @@ def test_a_bad_burst_is_refused_named_and_recovered_from(loop):
     assert all(entry.f1 >= entry.anchor_f1 - 2 for entry in loop.entries if entry.published)
 
 
+def test_the_version_from_before_a_burst_is_kept_and_forgetting_the_burst_clears_live_f1(loop):
+    loop.start("never").send(DEMO[800:1100])
+    good, first = loop.learner.model.version, loop.sent
+    for start in range(300, 700, 40):
+        loop.send(relabelled(OLD_DOMAINS[start : start + 40], str.upper))
+    status = read_status(loop.state)
+    assert status["before_live_fell"] == good in status["kept_versions"]
+    assert status["live_f1"] < 90
+    loop.learner.roll_back(status["version"])
+    assert read_status(loop.state)["kept_versions"] == status["kept_versions"]
+    loop.learner.forget(Selection(first_offset=first))
+    assert read_status(loop.state)["live_f1"] is None
+    loop.learner.resume()
+    loop.settle()
+    assert read_status(loop.state)["live_f1"] is None
+
+
 def test_a_recency_limit_lets_a_label_change_its_meaning(loop):
     def rename(label):
         return "when" if label in ("day", "time") else label
@@ -174,7 +193,7 @@ def test_a_stream_with_nothing_to_learn_causes_no_storm_and_no_nan(tmp_path, lab
 def test_an_update_that_breaks_the_weights_is_undone(loop, monkeypatch):
     loop.start()
     with monkeypatch.context() as patch:
-        patch.setattr("slotstream.taggers.rnn._UPDATE_RATE", float("inf"))
+        patch.setattr(RnnTagger, "update_share", float("inf"))
         loop.send(DEMO[800:830])
     loop.send(DEMO[830:900])
     assert [(entry.reason, entry.version) for entry in loop.entries] == [

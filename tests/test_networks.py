@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from slotstream import taggers
 from slotstream.errors import SlotstreamError
-from slotstream.taggers import Recipe, attention, pretrained
+from slotstream.taggers import Recipe, attention, layers, pretrained
 from slotstream.taggers.batching import row_filler
 from slotstream.taggers.bert import Bert
 from slotstream.taggers.bilstm import BiLstm
@@ -81,8 +81,10 @@ def local_encoder(folder, config):
     return str(folder)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("kind", ["bert", "electra", "albert", "mpnet"])
-def test_a_local_folder_of_any_architecture_is_pretrained_and_fine_tuned(tmp_path, kind):
+def test_a_local_folder_of_any_architecture_is_pretrained_and_fine_tuned(tmp_path, monkeypatch, kind, dtype):
+    monkeypatch.setattr(layers, "native_dtype", lambda: dtype)
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
     encoder = local_encoder(
         tmp_path / "encoder", transformers.AutoConfig.for_model(kind, vocab_size=30522, **sizes)

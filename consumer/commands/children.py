@@ -9,7 +9,7 @@ from slotstream.cli import options
 
 @click.command(hidden=True)
 @options.state
-@click.option("--ray-address")
+@options.option("--ray-address")
 @click.argument("heartbeat", type=int)
 def retrain_child(state: Path, ray_address: str | None, heartbeat: int) -> None:
     from consumer.retrain_process import run_child
@@ -18,7 +18,7 @@ def retrain_child(state: Path, ray_address: str | None, heartbeat: int) -> None:
 
 
 @click.command(hidden=True)
-@click.option("--ray-address", required=True)
+@options.option("--ray-address", required=True)
 @click.argument("descriptors", type=int, nargs=3)
 def ray_driver(ray_address: str, descriptors: tuple[int, int, int]) -> None:
     from consumer.ray_driver import run

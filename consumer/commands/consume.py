@@ -8,6 +8,7 @@ import click
 
 from consumer.commands import options as learning
 from slotstream.cli import options
+from slotstream.cli.help import Sectioned
 
 if TYPE_CHECKING:
     from consumer.sources import Source
@@ -17,7 +18,7 @@ _BATCH_JOB_PATIENCE_SECONDS = 60
 _PROCESS_SETTINGS = ("batch_wait", "max_batch", "stuck_after", "tombstones", "name", "publish", "ray_address")
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @options.state
 @options.setting(
     "--from",
@@ -26,13 +27,17 @@ _PROCESS_SETTINGS = ("batch_wait", "max_batch", "stuck_after", "tombstones", "na
     help=f"A JSON Lines file to follow.  [default: STATE/{INBOX}]",
 )
 @options.kafka
-@options.setting("--group", default="slotstream", help="The consumer group that lag tools see.")
+@options.setting(
+    "--group", metavar="NAME", default="slotstream", help="The consumer group that lag tools see."
+)
 @options.setting("--until-idle", is_flag=True, help="Exit once caught up with no retrain pending.")
 @options.setting(
     "--tombstones", is_flag=True, help="A Kafka tombstone deletes the examples sent with its key."
 )
 @options.setting(
-    "--name", help="The `model` label of the metrics.  [default: the topic, or the folder's name]"
+    "--name",
+    metavar="NAME",
+    help="The `model` label of the metrics.  [default: the topic, or the folder's name]",
 )
 @options.setting("--publish", metavar="LOCATION", help="A folder or s3:// address that replicas can follow.")
 @learning.cluster
@@ -41,14 +46,10 @@ _PROCESS_SETTINGS = ("batch_wait", "max_batch", "stuck_after", "tombstones", "na
 @learning.policy
 @learning.holdout
 @learning.updates
-@options.setting(
-    "--batch-wait", type=click.FloatRange(0, 3600), default=0.5, help="Seconds before a part batch closes."
-)
-@options.setting(
-    "--max-batch", type=click.IntRange(1, 1000), default=1000, help="Batch size under a backlog."
-)
+@learning.batching
 @options.setting(
     "--stuck-after",
+    section="HTTP",
     type=click.FloatRange(0),
     default=600.0,
     help="Seconds on one batch before /healthz fails.",

@@ -33,13 +33,13 @@ _STYLES = {"retrain": "yellow", "swap": "green", "discard": "red"}
 
 
 @click.command()
-@click.option(
+@options.option(
     "--state",
     type=click.Path(file_okay=False, path_type=Path),
     help="An empty folder to work in.  [default: a new one under the temporary folder]",
 )
-@click.option("--rate", type=click.FloatRange(0, min_open=True), default=65.0, help="Events a second.")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="0 takes any free port.")
+@options.option("--rate", type=click.FloatRange(0, min_open=True), default=65.0, help="Events a second.")
+@options.option("--port", type=click.IntRange(0, 65535), default=0, help="0 takes any free port.")
 def demo(state: Path | None, rate: float, port: int) -> None:
     """Watch the daemon learn a bundled stream, with no broker."""
     from consumer import daemon

@@ -26,7 +26,7 @@ _CONFUSIONS_SHOWN = 10
 @click.command(epilog=options.SOURCES)
 @options.dataset("test")
 @options.state
-@click.option(
+@options.option(
     "--errors",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write the wrong utterances here as events, each with what was predicted, for relabelling.",

@@ -15,7 +15,7 @@ from slotstream.files import new_folder
 
 @click.command()
 @options.state
-@click.option(
+@options.option(
     "--model",
     "target",
     type=click.Path(path_type=Path),
@@ -25,7 +25,10 @@ from slotstream.files import new_folder
 @options.written_as
 @options.config
 def export(state: Path, target: Path | None, to: str) -> None:
-    """Write the stored examples to standard output, held-out ones included."""
+    """Write out the stored examples, or the served model.
+
+    The examples go to standard output, held-out ones included.
+    """
     if target:
         _export_model(state, target)
         return

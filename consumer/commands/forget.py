@@ -47,15 +47,15 @@ def _time(_: click.Context, param: click.Parameter, value: str | None) -> float 
 
 @click.command()
 @click.argument("ids", metavar="[ID]...", nargs=-1)
-@click.option("--id", "more_ids", multiple=True, help="The same as an ID argument.")
-@click.option("--text", "texts", multiple=True, help="The exact text of an example, whatever its id.")
-@click.option("--offsets", metavar="FIRST..LAST", callback=_offsets, help="Kafka offsets or line numbers.")
-@click.option(
+@options.option("--id", "more_ids", multiple=True, help="The same as an ID argument.")
+@options.option("--text", "texts", multiple=True, help="The exact text of an example, whatever its id.")
+@options.option("--offsets", metavar="FIRST..LAST", callback=_offsets, help="Kafka offsets or line numbers.")
+@options.option(
     "--source", "sources", multiple=True, help="A file, a topic, or a partition such as 'topic[0]'."
 )
-@click.option("--since", metavar="TIME", callback=_time, help="Stored at or after this time.")
-@click.option("--until", metavar="TIME", callback=_time, help="Stored at or before this time.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@options.option("--since", metavar="TIME", callback=_time, help="Stored at or after this time.")
+@options.option("--until", metavar="TIME", callback=_time, help="Stored at or before this time.")
+@options.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @options.state
 @options.as_json
 @options.config
@@ -71,9 +71,10 @@ def forget(
     state: Path,
     as_json: bool,
 ) -> None:
-    """Remove examples and rejections for good, and ask for a retrain.
+    """Remove examples for good, and retrain without them.
 
-    What matches every option given is removed, and a replay does not bring it back. Ranges include both ends.
+    Examples and rejections that match every option given are removed, and a replay does not bring them back.
+    Ranges include both ends.
     """
     with open_for_asking(state) as store:
         keys = _keys(store, ids + more_ids, texts) if ids or more_ids or texts else None

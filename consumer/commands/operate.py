@@ -113,9 +113,9 @@ def report(answer: requests.Answer, words: str, as_json: bool) -> None:
 
 def _answer(store: Store, then_learn: bool) -> None:
     """With the settings that the folder last ran under."""
+    from consumer.blank import blank_tagger
     from consumer.learner import Learner
     from consumer.metrics import Metrics
-    from consumer.recipe import blank_tagger
     from consumer.retraining import InlineRetrainer
     from consumer.sharing.uploader import publish_if_shared
 

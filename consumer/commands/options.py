@@ -1,6 +1,7 @@
 """Options for how a model learns and is served."""
 
 from dataclasses import fields
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,18 @@ from typing import Any
 import click
 
 from policy.settings import POLICY_NAMES, Settings
-from slotstream.cli.options import Decorator, setting, together, token
+from slotstream.cli.options import Decorator, secret, setting, together
 from slotstream.taggers import TAGGERS, Recipe
 from slotstream.taggers.recipe import Choice
 
+_tagger = partial(setting, section="The tagger (a state folder keeps these)")
+_technique = partial(setting, section="Techniques of a full training (kept too)")
+_deciding = partial(setting, section="Learning and deciding")
+_http = partial(setting, section="HTTP")
 
-def _switch(name: str, meaning: str) -> Decorator[Any]:
-    return setting(f"--{name}/--no-{name}", default=None, help=meaning)
+
+def _switch(name: str, meaning: str) -> Decorator:
+    return _technique(f"--{name}/--no-{name}", default=None, help=meaning)
 
 
 def _needing_ray(_: click.Context, __: click.Parameter, address: str | None) -> str | None:
@@ -23,83 +29,99 @@ def _needing_ray(_: click.Context, __: click.Parameter, address: str | None) -> 
     return address
 
 
-model: Decorator[Any] = together(
-    setting(
-        "--tagger", type=click.Choice(list(TAGGERS)), help=f"[default: the folder's own, or {Recipe.tagger}]"
+model: Decorator = together(
+    _tagger(
+        "--tagger",
+        type=click.Choice(list(TAGGERS)),
+        metavar="NAME",
+        help=f"From fastest to slowest: linear, rnn or transformer.  [default: {Recipe.tagger}]",
     ),
-    setting(
+    _tagger(
         "--preset",
         type=click.Choice(["default", "best"]),
         help="The tagger's own settings, or the most accurate `transformer`. Other flags change them.",
     ),
-    setting(
+    _tagger(
         "--encoder",
         metavar="NAME",
-        help=f"A Hugging Face hub name or a folder.  [default: the folder's own, or {Recipe.encoder}]",
+        help=f"A Hugging Face hub name or a folder.  [default: {Recipe.encoder}]",
     ),
-    setting(
+    _tagger(
         "--encoder-layers",
         type=click.IntRange(1, 48),
         help=f"Its lowest layers to use.  [default: {Recipe.encoder_layers} for rnn, all for transformer]",
     ),
-    setting(
+    _tagger(
         "--epochs", type=click.IntRange(1, 1000), help="Of a full training.  [default: by the data's size]"
     ),
-    setting(
+    _tagger(
         "--learning-rate",
         type=click.FloatRange(0, 1, min_open=True),
         help="At its peak.  [default: by the tagger and the encoder's width]",
     ),
     _switch("cosine", "Warm the learning rate up, then let it decay."),
     _switch("layer-rates", "Let the encoder's lower layers learn more slowly."),
-    setting(
+    _technique(
         "--pretrain-epochs", type=click.IntRange(0, 1000), help="Of guessing masked words, before the labels."
     ),
-    setting(
+    _technique(
         "--pretrain-text",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
         help="More text to pretrain on, one utterance a line.",
     ),
-    setting("--folds", type=click.IntRange(1, 20), help="Train an ensemble, with one member for each fold."),
+    _technique(
+        "--folds", type=click.IntRange(1, 20), help="Train an ensemble, with one member for each fold."
+    ),
     _switch("keep-best", "Validate on a slice of the training data, and keep the best weights."),
     _switch("attention-pooling", "Read the intent from a learned mix of all tokens."),
 )
-cluster: Decorator[Any] = setting(
+cluster: Decorator = setting(
     "--ray-address",
     metavar="ADDRESS",
     callback=_needing_ray,
     help="Train on this Ray cluster: ray://HOST:10001, or HOST:6379 from one of its nodes.",
 )
-holdout: Decorator[Any] = together(
-    setting(
+holdout: Decorator = together(
+    _deciding(
         "--reservoir",
         type=click.IntRange(0, 20_000),
         help=f"Most texts held out to judge by.  [default: {Settings.reservoir}]",
     ),
-    setting(
+    _deciding(
         "--recent", type=click.IntRange(1), help="Train and judge on only this many of the newest examples."
     ),
-    setting(
+    _deciding(
         "--seed", type=click.IntRange(0), default=Settings.seed, help="Seed of all sampling and training."
     ),
 )
-updates: Decorator[Any] = together(
-    setting("--batch", type=click.IntRange(1, 1000), default=Settings.batch, help="Events in a micro-batch."),
-    setting(
+updates: Decorator = together(
+    _deciding(
+        "--batch", type=click.IntRange(1, 1000), default=Settings.batch, help="Events in a micro-batch."
+    ),
+    _deciding(
         "--rehearsal",
         type=click.FloatRange(0, 100),
         help=f"Old examples replayed for each new one; 0 is one-shot SGD.  [default: {Settings.rehearsal:g}]",
     ),
-    setting(
+    _deciding(
         "--growth",
         type=click.FloatRange(1, min_open=True),
         default=Settings.growth,
         help="Retrain when the data has grown by this factor.",
     ),
 )
-policy: Decorator[Any] = together(
-    setting("--policy", metavar="NAME", default=Settings.name, help=f"When to retrain: {POLICY_NAMES}."),
-    setting(
+batching: Decorator = together(
+    _deciding(
+        "--batch-wait",
+        type=click.FloatRange(0, 3600),
+        default=0.5,
+        help="Seconds before a part batch closes.",
+    ),
+    _deciding("--max-batch", type=click.IntRange(1, 1000), default=1000, help="Batch size under a backlog."),
+)
+policy: Decorator = together(
+    _deciding("--policy", metavar="NAME", default=Settings.name, help=f"When to retrain: {POLICY_NAMES}."),
+    _deciding(
         "--epsilon",
         type=click.FloatRange(0, 100),
         help=f"F1 points that may be lost before a retrain.  [default: {Settings.epsilon:g}]",
@@ -107,12 +129,12 @@ policy: Decorator[Any] = together(
 )
 
 
-def http(default_port: int) -> Decorator[Any]:
+def http(default_port: int) -> Decorator:
     return together(
-        setting("--host", default="127.0.0.1", help="Beyond loopback it needs a token, or --no-auth."),
-        setting("--port", type=click.IntRange(0, 65535), default=default_port, help="0 takes any free port."),
-        token,
-        setting("--no-auth", is_flag=True, help="Answer anyone who can reach the port."),
+        _http("--host", default="127.0.0.1", help="Where to listen. Beyond loopback, give a token."),
+        _http("--port", type=click.IntRange(0, 65535), default=default_port, help="0 takes any free port."),
+        secret("--token", "The bearer token that clients must send.", section="HTTP"),
+        _http("--no-auth", is_flag=True, help="Go without a token: answer anyone who can reach the port."),
         setting("--log-json", is_flag=True, help="Log one JSON object a line."),
     )
 

@@ -17,9 +17,11 @@ _SHOWN_CHARACTERS = 200
 
 @click.command()
 @options.state
-@click.option("--last", type=click.IntRange(1), help="Only this many of the newest.")
-@click.option("--payloads", is_flag=True, help="Print only the payloads, one a line, to mend and send again.")
-@click.option(
+@options.option("--last", type=click.IntRange(1), help="Only this many of the newest.")
+@options.option(
+    "--payloads", is_flag=True, help="Print only the payloads, one a line, to mend and send again."
+)
+@options.option(
     "--retry", is_flag=True, help="Try them all again, as after making room for labels or an upgrade."
 )
 @options.as_json

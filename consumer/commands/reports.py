@@ -27,7 +27,7 @@ def status(as_json: bool, **where: Any) -> None:
 
 @click.command()
 @options.state
-@click.option("--last", type=click.IntRange(1), help="Only this many of the newest decisions.")
+@options.option("--last", type=click.IntRange(1), help="Only this many of the newest decisions.")
 @options.as_json
 @options.config
 def history(state: Path, last: int | None, as_json: bool) -> None:
@@ -59,7 +59,7 @@ def _status_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
         rows = [
             ("Serving", f"version {found['version']}, since {_local(found['published_at'])}"),
             ("Tagger", " on ".join(filter(None, [found["tagger"], found["encoder"]]))),
-            ("Kept versions", ", ".join(map(str, found["kept_versions"]))),
+            ("Kept versions", _kept_versions(found)),
         ]
     if (validated := found["cross_validation_f1"]) is not None:
         rows.append(
@@ -93,6 +93,11 @@ def _status_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("Lost", f"retention took up to {found['lost_events']} events before they were read"))
     rows.append(("Rejected", str(found["rejected"])))
     return rows + [("", "{source}:{offset}: {reason}".format(**each)) for each in found["latest_rejections"]]
+
+
+def _kept_versions(found: dict[str, Any]) -> str:
+    notes = {found["anchor"]: " (the anchor)", found["before_live_fell"]: " (before live F1 last fell)"}
+    return ", ".join(f"{version}{notes.get(version, '')}" for version in found["kept_versions"])
 
 
 def _local(time: str) -> str:

@@ -10,6 +10,7 @@ import click
 from consumer.commands import options as learning
 from policy.settings import POLICY_NAMES, Settings
 from slotstream.cli import options
+from slotstream.cli.help import Sectioned
 from slotstream.cli.output import err, good_events, out, points, print_json, progress_bar, table, warn
 
 if TYPE_CHECKING:
@@ -19,10 +20,10 @@ _USUAL_CHECKS = 6
 _HEADERS = ("policy", "final F1", "mean gap", "worst gap", "seconds", "retrained", "speed-up")
 
 
-@click.command(epilog=options.SOURCES)
+@click.command(cls=Sectioned, epilog=options.SOURCES)
 @options.dataset("train,dev")
-@click.option("--test", metavar="SOURCE", help="Data to score on.  [default: a fifth of SOURCE, set aside]")
-@click.option(
+@options.option("--test", metavar="SOURCE", help="Data to score on.  [default: a fifth of SOURCE, set aside]")
+@options.option(
     "--policy",
     "policies",
     metavar="NAME",
@@ -30,26 +31,31 @@ _HEADERS = ("policy", "final F1", "mean gap", "worst gap", "seconds", "retrained
     default=("default", "never"),
     help=f"Repeat to compare {POLICY_NAMES}. `always` runs in any case.",
 )
-@click.option(
+@options.option(
     "--epsilon",
     "epsilons",
     type=click.FloatRange(0, 100),
     multiple=True,
     help="Repeat to compare values.  [default: 2; 5 for `paper`]",
 )
-@click.option(
+@options.option(
     "--warm-start",
     type=click.FloatRange(0, 1, max_open=True),
     default=0.5,
     help="Share trained on at the start.",
 )
-@click.option("--order", type=click.Choice(["shuffled", "file", "intent"]), default="shuffled")
-@click.option(
+@options.option(
+    "--order",
+    type=click.Choice(["shuffled", "file", "intent"]),
+    default="shuffled",
+    help="Of the stream. `intent` scores on the intents seen so far.",
+)
+@options.option(
     "--check-every",
     type=click.IntRange(1),
     help=f"Batches between real retrains of `always`.  [default: so that there are {_USUAL_CHECKS}]",
 )
-@click.option(
+@options.option(
     "--plot",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     default="slotstream-simulation.png",
@@ -86,15 +92,15 @@ def simulate(
     if plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir():
         raise click.UsageError("--plot needs a .png, .svg or .pdf file in a folder that exists")
     choice = learning.take_choice(chosen)
-    contenders = _contenders(policies, epsilons, chosen)
-    stream = _stream(dataset, test, order, warm_start, contenders[0])
+    compared = _compared(policies, epsilons, chosen)
+    stream = _stream(dataset, test, order, warm_start, compared[0])
     batches = len(stream.ends) - 1
     stride = check_every or math.ceil(batches / _USUAL_CHECKS)
     cluster = Cluster(ray_address, warn) if ray_address else None
     with progress_bar() as bar:
         task = bar.add_task("Simulating", total=1)
         runs = run_all(
-            stream, contenders, choice, stride, lambda done: bar.update(task, completed=done), cluster
+            stream, compared, choice, stride, lambda done: bar.update(task, completed=done), cluster
         )
     results = [report.summarise(run, always=runs[-1]) for run in runs]
     if as_json:
@@ -115,17 +121,17 @@ def simulate(
     err.print(f"Drew {plot}.")
 
 
-def _contenders(
+def _compared(
     policies: tuple[str, ...], epsilons: tuple[float, ...], chosen: dict[str, Any]
 ) -> list[Settings]:
     """`always` comes last. It holds nothing out, and ε does not tell scheduled policies apart."""
-    contenders = [
+    compared = [
         learning.policy_settings(name, epsilon=epsilon, **chosen)
         for name in dict.fromkeys(policies)
         if name != "always"
         for epsilon in (epsilons if name in ("default", "paper") else epsilons[:1]) or [None]
     ]
-    return [*contenders, learning.policy_settings("always", **chosen | {"reservoir": None})]
+    return [*compared, learning.policy_settings("always", **chosen | {"reservoir": None})]
 
 
 def _stream(

@@ -9,11 +9,12 @@ from consumer.commands import options as learning
 from consumer.commands.reports import print_status
 from consumer.status import FolderReports, read_status
 from slotstream.cli import options
+from slotstream.cli.help import Sectioned
 from slotstream.cli.output import accounted, counted, err, progress_bar, warn
 from slotstream.errors import SlotstreamError
 
 
-@click.command(epilog=options.SOURCES)
+@click.command(cls=Sectioned, epilog=options.SOURCES)
 @options.dataset("train,dev")
 @options.state
 @learning.model
@@ -31,12 +32,12 @@ def train(
     **chosen: Any,
 ) -> None:
     """Store a dataset and train fully on all that is stored."""
+    from consumer.blank import blank_tagger
     from consumer.cluster import Cluster
     from consumer.examples import Examples
     from consumer.history import Entry
     from consumer.learner import Learner
     from consumer.metrics import Metrics
-    from consumer.recipe import blank_tagger
     from consumer.retraining import InlineRetrainer
     from consumer.sharing.uploader import publish_if_shared
     from consumer.store import open_for_writing

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from consumer import materials
+from consumer.blank import blank_tagger
 from consumer.cluster import Cluster
 from consumer.materials import Materials
-from consumer.recipe import blank_tagger
 from consumer.simulation.run import Run, run_policy
 from consumer.simulation.stream import Stream
 from consumer.store import open_for_writing
@@ -19,7 +19,7 @@ from slotstream.taggers.recipe import Choice
 
 def run_all(
     stream: Stream,
-    contenders: Sequence[Settings],
+    policies: Sequence[Settings],
     choice: Choice,
     check_every: int,
     progress: Progress,
@@ -29,13 +29,13 @@ def run_all(
         recipe = blank_tagger(store, choice, seed=0).recipe
         call = partial(_run, stream, recipe, materials.pack(recipe, store.state), check_every)
         runs = cluster and cluster.map(
-            call, contenders, progress, folder=store.state, can_use_gpu=recipe.can_use_gpu
+            call, policies, progress, folder=store.state, can_use_gpu=recipe.can_use_gpu
         )
 
     def progress_after(finished: int, done: float) -> None:
-        progress((finished + done) / len(contenders))
+        progress((finished + done) / len(policies))
 
-    return runs or [call(each, partial(progress_after, number)) for number, each in enumerate(contenders)]
+    return runs or [call(each, partial(progress_after, number)) for number, each in enumerate(policies)]
 
 
 def _run(

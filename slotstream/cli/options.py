@@ -3,13 +3,14 @@
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
+from slotstream.cli.help import Option
 from slotstream.cli.lookup import find
 
 if TYPE_CHECKING:
@@ -17,23 +18,27 @@ if TYPE_CHECKING:
     from slotstream.broker import Topic
     from slotstream.events import Row
 
-F = TypeVar("F", bound=Callable[..., Any])
-Decorator = Callable[[F], F]
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def setting(flag: str, *names: str, **details: Any) -> Decorator[F]:
+def option(flag: str, *names: str, **details: Any) -> Decorator:
+    return click.option(flag, *names, cls=Option, **details)
+
+
+def setting(flag: str, *names: str, **details: Any) -> Decorator:
     """An option that a SLOTSTREAM_* variable or the --config file can also give."""
-    return click.option(flag, *names, envvar=f"SLOTSTREAM_{_key(flag).upper()}", **details)
+    return option(flag, *names, envvar=f"SLOTSTREAM_{_key(flag).upper()}", **details)
 
 
-def secret(flag: str, meaning: str) -> Decorator[F]:
+def secret(flag: str, meaning: str, **details: Any) -> Decorator:
     advice = f"Prefer SLOTSTREAM_{_key(flag).upper()}: other users can see a command line."
-    return setting(flag, show_default=False, help=f"{meaning} {advice}")  # Else --help would show --config's.
+    # With its default shown, --help would print the one from --config.
+    return setting(flag, show_default=False, help=f"{meaning} {advice}", **details)
 
 
-def together(*decorators: Decorator[Any]) -> Decorator[F]:
-    def apply(command: F) -> F:
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Callable[..., Any]) -> Callable[..., Any]:
         for decorator in reversed(decorators):
             command = decorator(command)
         return command
@@ -69,7 +74,7 @@ def _load_config(ctx: click.Context, _: click.Parameter, path: Path | None) -> N
     }
 
 
-config: Decorator[Any] = setting(
+config: Decorator = setting(
     "--config",
     type=_FILE,
     is_eager=True,
@@ -77,38 +82,43 @@ config: Decorator[Any] = setting(
     callback=_load_config,
     help="A TOML file of settings, named as the flags are.",
 )
-state: Decorator[Any] = setting(
+state: Decorator = setting(
     "--state",
     type=click.Path(file_okay=False, path_type=Path),
     required=True,
     help="The folder that holds the examples and checkpoints.",
 )
-token: Decorator[Any] = secret("--token", "The bearer token.")
-state_or_url: Decorator[Any] = together(
+state_or_url: Decorator = together(
     setting("--state", type=click.Path(file_okay=False, path_type=Path), help="The state folder to read."),
     setting("--url", help="Ask a running daemon or replica instead."),
-    token,
+    secret("--token", "That server's bearer token."),
 )
-as_json: Decorator[Any] = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-kafka: Decorator[Any] = together(
+as_json: Decorator = option("--json", "as_json", is_flag=True, help="Print JSON.")
+_LOGIN = "Kafka's TLS and SASL"
+_login = partial(setting, section=_LOGIN)
+kafka: Decorator = together(
     setting("--bootstrap-servers", metavar="HOST:PORT", help="Kafka brokers, separated by commas."),
-    setting("--topic", help="The Kafka topic."),
-    setting(
+    setting("--topic", metavar="NAME", help="The Kafka topic."),
+    _login(
         "--security-protocol",
+        metavar="NAME",
         type=click.Choice(["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], case_sensitive=False),
-        help="[default: SASL_SSL with a user name, SSL with a certificate, else PLAINTEXT]",
+        help="PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.  "
+        "[default: SASL_SSL with a user name, SSL with a certificate, else PLAINTEXT]",
     ),
-    setting(
+    _login(
         "--sasl-mechanism",
+        metavar="NAME",
         type=click.Choice(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], case_sensitive=False),
         default="PLAIN",
+        help="PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.",
     ),
-    setting("--sasl-username"),
-    secret("--sasl-password", "The user's password."),
-    setting("--ssl-cafile", type=_FILE, help="Authorities to trust, as PEM.  [default: the system's]"),
-    setting("--ssl-certfile", type=_FILE, help="Our certificate, for mutual TLS."),
-    setting("--ssl-keyfile", type=_FILE, help="Its key, if that is in a file of its own."),
-    secret("--ssl-password", "The password of that key."),
+    _login("--sasl-username", metavar="NAME", help="The user to log in as."),
+    secret("--sasl-password", "That user's password.", section=_LOGIN),
+    _login("--ssl-cafile", type=_FILE, help="Authorities to trust, as PEM.  [default: the system's]"),
+    _login("--ssl-certfile", type=_FILE, help="Our certificate, for mutual TLS."),
+    _login("--ssl-keyfile", type=_FILE, help="Its key, if that is in a file of its own."),
+    secret("--ssl-password", "The password of that key.", section=_LOGIN),
 )
 
 
@@ -165,7 +175,7 @@ class Dataset:
         return path.exists() and any(Path(each).exists() and path.samefile(each) for each in self.sources)
 
 
-def dataset(default_splits: str) -> Decorator[Any]:
+def dataset(default_splits: str) -> Decorator:
     """Gives the command one argument, `dataset`."""
 
     def listed(_: click.Context, __: click.Parameter, value: str | None) -> list[str]:
@@ -178,21 +188,40 @@ def dataset(default_splits: str) -> Decorator[Any]:
 
         return with_dataset
 
+    section = "Reading SOURCE"
+    reading = partial(option, section=section)
     return together(
         click.argument("sources", metavar="SOURCE...", nargs=-1, required=True),
-        click.option(
-            "--split", "splits", default=default_splits, callback=listed, help="Where SOURCE has splits."
+        reading(
+            "--split",
+            "splits",
+            metavar="NAMES",
+            default=default_splits,
+            callback=listed,
+            help="Which to read, where SOURCE has splits.",
         ),
-        click.option("--format", metavar="NAME", help="[default: recognised from the content]"),
-        click.option(
-            "--tag-names", callback=listed, help="For tags that are numbers, as in O,B-city,I-city."
+        reading(
+            "--format",
+            metavar="NAME",
+            help="Such as events, prodigy, conll, rasa or csv.  [default: recognised from the content]",
         ),
-        setting("--data", metavar="FOLDER", help="Find named datasets here, and download nothing."),
+        reading(
+            "--tag-names",
+            metavar="NAMES",
+            callback=listed,
+            help="For tags that are numbers, as in O,B-city,I-city.",
+        ),
+        setting(
+            "--data",
+            metavar="FOLDER",
+            section=section,
+            help="Find named datasets here, and download nothing.",
+        ),
         gathering,
     )
 
 
-written_as: Decorator[Any] = click.option(
+written_as: Decorator = option(
     "--to", type=click.Choice(["events", "conll", "rasa"]), default="events", help="The format to write."
 )
 SOURCES = (

@@ -40,9 +40,8 @@ class Recipe:
         return self.tagger == "transformer"
 
     def encoder_folder(self, state: Path) -> Path:
-        depth = (
-            "" if self.encoder_layers == 2 else f"-{self.encoder_layers or 'all'}"
-        )  # As format 1 named it.
+        """Two layers have no suffix, as format 1 named them."""
+        depth = "" if self.encoder_layers == 2 else f"-{self.encoder_layers or 'all'}"
         return state / "encoders" / (digest(str(self.encoder)).hex()[:16] + depth)
 
     def unlabelled_file(self, state: Path) -> Path:

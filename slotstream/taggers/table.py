@@ -129,9 +129,8 @@ def learn(
     for step in range(len(order)):
         n = order[step]
         first, stop = bounds[n], bounds[n + 1]
-        _guess_intent(
-            weights, features, n, intents, chances
-        )  # The tags learn from the guess, as they must use it.
+        # The tags learn from the guess, as they must use it.
+        _guess_intent(weights, features, n, intents, chances)
         for intent in range(0 if gold_intents[n] == UNKNOWN else intents):
             gradient = chances[intent] - np.float32(intent == gold_intents[n])
             for token in range(first, stop if abs(gradient) > rates.smallest_gradient else first):

@@ -77,6 +77,7 @@ async function refresh() {
   try {
     const [status, entries] = await Promise.all([ask("v1/status"), ask("v1/history?last=300")]);
     document.querySelector("main").hidden = false;
+    document.title = byId("name").textContent = `slotstream: ${status.name}`;
     const found = worries(status);
     showHealth(found.length ? `Needs a look: ${found.join("; ")}` : "Healthy", found.length);
     showFigures(status);

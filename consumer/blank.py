@@ -1,4 +1,4 @@
-"""Which tagger a state folder trains."""
+"""The untrained tagger that a state folder's retrains start from."""
 
 from dataclasses import replace
 from pathlib import Path
