@@ -21,7 +21,7 @@ from consumer.versions import DELETION, Versions
 from policy.holdout import too_scarce_to_hold
 from slotstream.errors import BadEvent
 from slotstream.events import Event, Row, Skipped, decode_row, key_in
-from slotstream.utterance import Utterance, text_key
+from slotstream.utterance import Utterance, digest, text_key
 
 MAX_LABELS = 2000
 MAX_BATCH = 1000
@@ -138,6 +138,8 @@ class Intake:
             return Outcome.SKIPPED
         if event is None:
             return self._bury(row.message_key)
+        if event.numbered and event.id:
+            event = self._apart_from_other_files(event)
         key, utterance = event.key, event.utterance
         old = self._find("key = ?", key)
         if event.deleted:
@@ -151,6 +153,20 @@ class Intake:
         ):
             return Outcome.SUPERSEDED
         return self._add(row, key, utterance, self._labels_within_limit(utterance), may_hold=event.holdout)
+
+    def _apart_from_other_files(self, event: Event) -> Event:
+        """The first text to come with a row's number keeps it. For any other, the text joins the id."""
+        apart = event._replace(id=f"{event.id}-{digest(event.utterance.text).hex()}")
+        if self._has_met(event):
+            return event
+        return apart if self._find("key = ?", event.key) or self._has_met(apart) else event
+
+    def _has_met(self, event: Event) -> bool:
+        """Whether its id has this text now, or once had this very version."""
+        old = self._find("key = ?", event.key)
+        if old and old.utterance.text == event.utterance.text:
+            return True
+        return self._versions.exist and versions.of_example(event.key, event.utterance) in self._versions
 
     def _revise(self, row: Row, event: Event, old: _Stored) -> Outcome:
         utterance = _merged(old.utterance, event.utterance)

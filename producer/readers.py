@@ -9,7 +9,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from slotstream.utterance import digest
 
 STANDARD_INPUT = "-"
 _GZIP = b"\x1f\x8b"
+_ROWS_TO_JUDGE_IDS_BY = 10
 _SPLIT_NAMES = {"dev": "dev|val|valid|validation"}
 
 
@@ -77,7 +78,8 @@ def _read_part(path: Path, reading: Reading) -> Iterator[Row]:
         # A byte that is not UTF-8 gets its own row rejected.
         text = io.TextIOWrapper(file, "utf-8-sig", errors="surrogateescape")
         try:
-            yield from _decoded(name, formats.read(Source(name, text, reading)))
+            rows = _decoded(name, formats.read(Source(name, text, reading)))
+            yield from rows if reading.format == "events" else _with_row_numbers_marked(rows)
         except (gzip.BadGzipFile, zlib.error, EOFError) as error:
             raise SlotstreamError(f"{name} is damaged: {error}") from error
 
@@ -94,6 +96,26 @@ def _decoded(name: str, found: Iterable[Found]) -> Iterator[Row]:
 
 def _as_json(fields: object) -> bytes:
     return json.dumps(fields, ensure_ascii=False).encode(errors="surrogatepass")
+
+
+def _with_row_numbers_marked(rows: Iterator[Row]) -> Iterator[Row]:
+    """Ids that count the rows from 0 or 1 begin again in the next file. A repeat is a correction."""
+    head = list(islice(rows, _ROWS_TO_JUDGE_IDS_BY))
+    if sum(_number_of(row) in (place, place + 1) for place, row in enumerate(head)) < 2:
+        yield from chain(head, rows)
+        return
+    highest = -1
+    for row in chain(head, rows):
+        if isinstance(row.content, Event) and (number := _number_of(row)) > highest:
+            highest, row = number, row._replace(content=row.content._replace(numbered=True))
+        yield row
+
+
+def _number_of(row: Row) -> int:
+    event = row.content
+    if isinstance(event, Event) and event.id and event.id.isdecimal() and not event.deleted:
+        return int(event.id)
+    return -1
 
 
 def _with_distinct_ids(rows: Iterable[Row]) -> Iterator[Row]:

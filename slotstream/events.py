@@ -26,6 +26,8 @@ class Event(NamedTuple):
     deleted: bool = False
     holdout: bool = True
     restore: bool = False
+    numbered: bool = False
+    """The id is the number of a row, which another file may give to another text."""
 
     @property
     def key(self) -> str:
@@ -78,6 +80,7 @@ class _EventFields(_Identity, total=False):
     deleted: bool
     holdout: bool
     restore: bool
+    numbered: bool
 
 
 _EVENT, _IDENTITY = TypeAdapter(_EventFields).validator, TypeAdapter(_Identity).validator
@@ -100,7 +103,8 @@ def decode(payload: bytes) -> Event:
         places = None if spans is None else [(int(s["start"]), int(s["end"]), s["label"]) for s in spans]
         utterance = checked(" ".join(tokens or ()) if text is None else text, places, intent)
     identifier = None if identifier is None else str(identifier)
-    return Event(utterance, identifier, False, fields.get("holdout", True), fields.get("restore", False))
+    flags = fields.get("holdout", True), fields.get("restore", False), fields.get("numbered", False)
+    return Event(utterance, identifier, False, *flags)
 
 
 def decode_row(source: str, offset: int, payload: bytes, message_key: bytes | None = None) -> Row:
@@ -145,6 +149,7 @@ def encode(event: Event) -> bytes:
         "deleted": event.deleted or None,
         "holdout": None if event.holdout else False,
         "restore": event.restore or None,
+        "numbered": event.numbered or None,
     }
     return to_json({name: value for name, value in fields.items() if value is not None})
 

@@ -98,6 +98,17 @@ def test_replaying_a_whole_story_changes_nothing(tmp_path_factory, story, deleti
         assert (folder.logged(), folder.examples.position) == before
 
 
+def test_texts_that_share_a_row_number_are_kept_corrected_and_deleted_apart(folder):
+    hello = marked("hi")
+    story = [Event(each, "1", numbered=True) for each in (hello, WRONG, OSLO)]
+    assert folder.send(*story) == {"added": 2, "corrected": 1}
+    assert folder.send(*story) == {"duplicate": 2, "superseded": 1}
+    assert folder.for_training() == [hello, OSLO]
+    folder.send(Event(Utterance(""), "1", deleted=True))
+    assert folder.send(*story) == {"duplicate": 1, "superseded": 2}
+    assert folder.for_training() == [OSLO]
+
+
 def test_an_absent_field_keeps_its_value_and_its_replay_is_skipped(folder):
     first, second = OSLO._replace(spans=None, intent="ask"), OSLO._replace(intent=None)
     folder.send(first, second)

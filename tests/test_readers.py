@@ -299,6 +299,36 @@ def test_exports_whose_ids_both_begin_at_one_add_up_and_a_replay_changes_nothing
         )
 
 
+def numbered_file(path, ids, city):
+    spans = [{"start": 3, "end": 4, "label": "city"}]
+    path.write_text(lines(*({"id": each, "text": f"to {city} {each}", "spans": spans} for each in ids)))
+    return path
+
+
+@pytest.mark.parametrize("ids", [(1, 2, 3), ("0", "1", "2"), (1, 2, 9)])
+def test_files_of_events_that_number_their_rows_add_up(tmp_path, ids):
+    first, second = numbered_file(tmp_path / "a", ids, "a"), numbered_file(tmp_path / "b", ids, "b")
+    for source in first, second, first, second:
+        cli("produce", source, "--to", tmp_path / "sent")
+    options = "--tagger", "linear", "--state"
+    assert cli_json("train", tmp_path / "sent", *options, tmp_path / "streamed")["examples"] == 6
+    assert cli_json("train", first, second, *options, tmp_path / "added")["examples"] == 6
+    assert cli_json("train", first, second, "--format", "events", *options, tmp_path / "s")["examples"] == 3
+
+
+@pytest.mark.parametrize(
+    ("ids", "marks"),
+    [
+        ((1,), [False]),
+        ((1, 7, 30), [False] * 3),
+        (("a1", "a2"), [False] * 2),
+        ((1, 2, 1), [True, True, False]),
+    ],
+)
+def test_other_ids_still_make_corrections(tmp_path, ids, marks):
+    assert [event.numbered for event in read(numbered_file(tmp_path / "a", ids, "a"))] == marks
+
+
 @pytest.mark.parametrize("row", ["word{} O\n\n", '{{"text": "word{}", "label": []}}\n', "[word{}](a)\n"])
 def test_a_line_format_streams(tmp_path, row):
     (tmp_path / "data").write_text("".join(map(row.format, range(10_000))))
