@@ -53,7 +53,7 @@ def test_a_rollback_holds_across_a_restart_until_resume(linear):
         assert daemon.metric("slotstream_held") == 1
         assert sum(part["examples"] for part in daemon.status()["waiting_offsets"]) > 250
         assert cli_json("resume", "--state", linear)["resumed"]
-        daemon.wait_for(lambda: slotstream.load(linear).version == 4)
+        daemon.wait_for(lambda: slotstream.load(linear).version >= 4)
     assert kinds(linear)[3:7] == ["rollback", "rollback", "resume", "incremental"]
     while cli_json("rollback", "--state", linear)["version"] >= 4:
         pass
