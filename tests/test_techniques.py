@@ -15,6 +15,7 @@ from slotstream import taggers
 from slotstream.errors import SlotstreamError
 from slotstream.events import Event
 from slotstream.taggers import Recipe, ensemble, masking
+from slotstream.taggers.committee import Committee
 from slotstream.taggers.features import FeatureCache
 from slotstream.taggers.recipe import BEST, DEFAULTS
 from slotstream.taggers.student import Student
@@ -129,6 +130,24 @@ def test_an_ensemble_is_one_snapshot_that_averages_and_keeps_learning(trained, c
     for arrays in ensemble.named_apart(tagger.snapshot().arrays):
         member = tagger.restored(tagger.snapshot()._replace(arrays=arrays))
         assert answers(member, ["track parcel 9917"]) == [marked("track parcel [9917](parcel)", "track")]
+
+
+def test_a_member_is_scored_on_a_fold_that_it_has_not_met_and_then_learns_it(trained, monkeypatch):
+    tagger, steps = create(trained, folds=3, epochs=2), spy(monkeypatch, Student, "step")
+    real, scorings = Committee.tag, []
+
+    def tag(committee, texts, **options):
+        scorings.append((len(steps), set(texts)))
+        return real(committee, texts, **options)
+
+    def met(some):
+        return {example.text for _, batch, *_ in some for example in batch}
+
+    monkeypatch.setattr(Committee, "tag", tag)
+    tagger.train(EXAMPLES, fold=1)
+    [(when, scored)] = scorings
+    assert len(scored) > len(EXAMPLES) / 4 and not scored & met(steps[:when])
+    assert met(steps[when:]) == {example.text for example in EXAMPLES}
 
 
 @pytest.mark.parametrize("examples", [EXAMPLES[:1], [Utterance(text, None, "a") for text in TEXTS]])

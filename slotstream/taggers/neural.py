@@ -23,6 +23,8 @@ from slotstream.utterance import Prediction, Utterance
 
 _LEAST_SLICES = 10  # Without folds, `keep_best` validates on at most a tenth.
 _MOST_VALIDATED = 1000
+# Once scored, a member learns its own fold too. Else an ensemble can do worse than one network.
+_FINISHING_EPOCH_SHARE, _FINISHING_RATE_SHARE = 0.4, 0.5
 
 
 class NeuralTagger(ABC):
@@ -54,7 +56,8 @@ class NeuralTagger(ABC):
         examples = labels.admit(examples)
         folds = range(recipe.folds) if fold is None else [fold]
         epochs = recipe.epochs or self.epochs.count_for(len(examples))
-        total = recipe.pretrain_epochs + len(folds) * epochs
+        finishing = max(1, int(epochs * _FINISHING_EPOCH_SHARE)) if recipe.folds > 1 else 0
+        total = recipe.pretrain_epochs + len(folds) * (epochs + finishing)
 
         def stage(before: int, length: int) -> Progress:
             return lambda done: progress((before + done * length) / total) if progress else None
@@ -64,10 +67,15 @@ class NeuralTagger(ABC):
         self._start(labels, [], [])
         start = self._pretrained(examples, stage(0, recipe.pretrain_epochs))
         for number, (learned, validated) in enumerate(self._split(examples, folds)):
-            network = start or self._seeded_network()
-            self._fit(
-                network, learned, validated, epochs, stage(recipe.pretrain_epochs + number * epochs, epochs)
-            )
+            before = recipe.pretrain_epochs + number * (epochs + finishing)
+            member = Member(start or self._seeded_network())
+            member = self._fit(member, learned, validated, epochs, self.rate, stage(before, epochs))
+            if finishing:
+                if (f1 := self._report(member.average, validated).overall.f1) is not None:
+                    self.fold_f1.append(f1)
+                rate = self.rate * _FINISHING_RATE_SHARE
+                member = self._fit(member, examples, [], finishing, rate, stage(before + epochs, finishing))
+            self._members.append(member)
 
     def learn(self, examples: Sequence[Utterance]) -> None:
         self._committee = None
@@ -130,35 +138,31 @@ class NeuralTagger(ABC):
             for fold, indices in zip(folds, held, strict=True)
         ]
 
+    def _report(self, network: Scorer, validated: list[Utterance]) -> Report:
+        predictions = self._committee_of([network]).tag([each.text for each in validated], again=True)
+        return Report().add(validated, predictions)
+
     def _fit(
         self,
-        start: Scorer,
+        start: Member,
         learned: Sequence[Utterance],
         validated: list[Utterance],
         epochs: int,
+        rate: float,
         progress: Progress,
-    ) -> None:
-        """Add one fully trained member."""
-
-        def report(network: Scorer) -> Report:
-            predictions = self._committee_of([network]).tag([each.text for each in validated], again=True)
-            return Report().add(validated, predictions)
-
+    ) -> Member:
         def score(network: Scorer) -> float:
-            found = report(network)
+            found = self._report(network, validated)
             return found.overall.f1 or found.intent_accuracy or 0.0
 
-        student, steps = Student(start), 0
+        student, steps = Student(start.average), start.steps
         keeper = BestKeeper(score, epochs) if self.recipe.keep_best and validated else None
         for done, batch in shuffled_batches(learned, self._features, self._random, epochs):
-            student.step(*batch, self._labels, self.rate * (warmup_cosine(done) if self.recipe.cosine else 1))
+            student.step(*batch, self._labels, rate * (warmup_cosine(done) if self.recipe.cosine else 1))
             steps += 1
             progress(done)
             if keeper:
                 keeper.check_if_due(student.network, done)
         if keeper:
             keeper.check_if_due(student.network, 1)
-        network = (keeper and keeper.best) or own_copy(student.network)  # Without the optimiser.
-        self._members.append(Member(network, steps))
-        if self.recipe.folds > 1 and (f1 := report(network).overall.f1) is not None:
-            self.fold_f1.append(f1)
+        return Member((keeper and keeper.best) or own_copy(student.network), steps)  # Without the optimiser.
