@@ -71,6 +71,9 @@ def run(
     with ExitStack() as stack:
         stopping = stack.enter_context(stop_on_signal())
         store = stack.enter_context(open_for_writing(settings.state))
+        # The first scrape must carry the name. On a full disk, the loop writes it once there is room.
+        with suppress(sqlite3.OperationalError):
+            store.set_note("name", settings.name)
         reports = FolderReports(settings.state)
         service = Service(reports, Metrics(reports))
         address = stack.enter_context(serving(service, settings.access))

@@ -2,14 +2,19 @@
 
 import subprocess
 
+import httpx
 import pytest
 import yaml
 from prometheus_client import generate_latest
 
+from consumer import daemon
 from consumer.metrics import MOST_SLOT_NAMES, WORST_SLOTS, Metrics
 from consumer.status import FolderReports
 from consumer.store import open_for_writing
+from consumer.web.access import Access
 from grafana.generate import dashboards
+from policy.settings import Settings
+from tests.broker import free_port
 from tests.helpers import ROOT, need
 
 
@@ -59,3 +64,15 @@ def test_slot_names_are_bounded_and_stay_text(state):
             if round_number == 0:
                 promtool("check", "metrics", input=generate_latest(metrics).decode())
     assert len(seen) == MOST_SLOT_NAMES + 1
+
+
+def test_the_first_scrape_already_carries_the_models_name(tmp_path):
+    access = Access(port=free_port())
+
+    def scrape_while_starting():
+        raise InterruptedError(httpx.get(f"http://127.0.0.1:{access.port}/metrics").text)
+
+    settings = daemon.DaemonSettings(tmp_path / "state", Settings(), access, name="orders")
+    with pytest.raises(InterruptedError, match='model="orders"') as scraped:
+        daemon.run(settings, scrape_while_starting, print, lambda: True, print)
+    assert 'model="state"' not in str(scraped.value)
