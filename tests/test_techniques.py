@@ -221,7 +221,7 @@ def test_a_bad_file_of_text_is_named(tmp_path, content, message):
 
 def test_the_daemon_retrains_an_ensemble_of_transformers_and_the_folder_keeps_the_recipe(state, tmp_path):
     write_events(state / "inbox.jsonl", DEMO[800:900])
-    with started("consume", state, *FLAGS, "--folds", 2, "--until-idle") as daemon:
+    with started("consume", state, *FLAGS, "--epochs", 8, "--folds", 2, "--until-idle") as daemon:
         assert daemon.process.wait(240) == 0
     assert "mean cross-validation F1" in cli("status", "--state", state).stdout
     correction = marked("wake me at [six](alarm) please", "alarm")
@@ -230,7 +230,7 @@ def test_the_daemon_retrains_an_ensemble_of_transformers_and_the_folder_keeps_th
         assert daemon.process.wait(240) == 0
     status = cli_json("status", "--state", state)
     assert (status["tagger"], status["folds"], status["decisions"]["retrain"]) == ("transformer", 2, 1)
-    assert status["cross_validation_f1"] > 60  # About 80, give or take the seed.
+    assert status["cross_validation_f1"] > 80
     cli("export", "--state", state, "--model", tmp_path / "model")
     assert answers(slotstream.load(tmp_path / "model"), [correction.text]) == [correction]
 
