@@ -22,6 +22,7 @@ from tests.broker import Broker
 from tests.helpers import DEMO, children_of, f1_on, has_ended, started, wait_for
 
 EVENTS_A_KILL = 200
+SHARE_AIMED_AT_SWAPS = 0.2  # A swap is too brief to hit by chance.
 
 
 def story(chance, count, expected):
@@ -61,7 +62,7 @@ def check_store(state, expected):
 
 def run(state, topic, kills, seed, pause, tagger="linear"):
     """Events keep arriving, and retrains keep starting, so a kill can land in any step."""
-    chance, expected, during_retrains = random.Random(seed), {}, 0
+    chance, expected, moments = random.Random(seed), {}, Counter()
     events = story(random.Random(seed), (kills + 1) * EVENTS_A_KILL, expected)
     options = "--bootstrap-servers", topic.servers, "--topic", topic.name, "--tagger", tagger, "--epsilon", 50
     send_to_topic([], topic, 3, lambda: None)
@@ -69,14 +70,16 @@ def run(state, topic, kills, seed, pause, tagger="linear"):
         with started("consume", state, *options, "--policy", "every:1", "--batch", 20) as daemon:
             part = paced([next(events) for _ in range(EVENTS_A_KILL)], 300)
             (sender := threading.Thread(target=send_to_topic, args=(part, topic, 3, lambda: None))).start()
-            _wait_for_a_moment(chance, daemon)
+            if aimed := chance.random() < SHARE_AIMED_AT_SWAPS:
+                _wait_for_a_swap(daemon)
+            time.sleep(chance.uniform(0, 0.04 if aimed else 1))
             children = children_of(daemon.process.pid)
             daemon.process.kill()
             assert daemon.process.wait() == -signal.SIGKILL
             sender.join()
         daemon.log.unlink()
         wait_for(lambda children=children: all(map(has_ended, children)), 20)
-        during_retrains += bool(children)
+        moments.update({"kills aimed at a swap": int(aimed), "kills during a retrain": len(children)})
         check_served(state)
     with started("consume", state, *options) as daemon:  # To the broker, this is a batch that takes so long.
         daemon.wait_for(lambda: daemon.status()["examples"] == len(expected))
@@ -88,22 +91,25 @@ def run(state, topic, kills, seed, pause, tagger="linear"):
     with started("consume", state, *options, "--until-idle") as daemon:
         assert daemon.process.wait(600) == 0
     assert f1_on(slotstream.load(state), list(map(Event, expected.values()))) > 95
-    return {
-        "examples": len(expected),
-        "kills during a retrain": during_retrains,
-        **check_store(state, expected),
-    }
+    return {"examples": len(expected), **moments, **check_store(state, expected)}
 
 
-def _wait_for_a_moment(chance, daemon):
-    """A swap is too brief to hit by chance alone, so a tenth of the kills wait for a retrain to end."""
-    if chance.random() < 0.1:
-        children = daemon.wait_for(lambda: children_of(daemon.process.pid))
-        while not all(map(has_ended, children)):
-            time.sleep(0.005)
-        time.sleep(chance.uniform(0, 0.3))
-    else:
-        time.sleep(chance.uniform(0, 1))
+def _wait_for_a_swap(daemon):
+    """Until a retrain has ended, the daemon has taken its model, and a checkpoint is begun."""
+    children = daemon.wait_for(lambda: children_of(daemon.process.pid))
+    while not all(map(has_ended, children)):
+        time.sleep(0.001)
+    _watch(lambda: not (daemon.state / "retrain/model.safetensors").exists())
+    folder = daemon.state / "checkpoints"
+    changed_at = folder.stat().st_mtime_ns
+    _watch(lambda: folder.stat().st_mtime_ns != changed_at)
+
+
+def _watch(has_happened):
+    """Closely, and not for long: a discarded retrain writes no checkpoint."""
+    deadline = time.monotonic() + 3
+    while not has_happened() and time.monotonic() < deadline:
+        time.sleep(0.001)
 
 
 if __name__ == "__main__":
