@@ -66,7 +66,7 @@ def retrain(state, tagger):
             peak = max([peak, *processes.peaks_of_children(daemon.process.pid)])
             if time.time() - began > RETRAIN_SECONDS:
                 seconds = (
-                    f"about {(time.time() - began) / float((copy / 'retrain/heartbeat').read_text()):.0f}"
+                    f"about {(time.time() - began) / float((copy / 'retrain/heartbeat').read_text()):,.0f}"
                 )
                 break
             time.sleep(0.2)
