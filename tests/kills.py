@@ -72,7 +72,7 @@ def run(state, topic, kills, seed, pause, tagger="linear"):
             (sender := threading.Thread(target=send_to_topic, args=(part, topic, 3, lambda: None))).start()
             if aimed := chance.random() < SHARE_AIMED_AT_SWAPS:
                 _wait_for_a_swap(daemon)
-            time.sleep(chance.uniform(0, 0.04 if aimed else 1))
+            time.sleep(chance.uniform(0, 0.006 if aimed else 1))
             children = children_of(daemon.process.pid)
             daemon.process.kill()
             assert daemon.process.wait() == -signal.SIGKILL
