@@ -9,10 +9,10 @@ import click
 
 from benchmarks import streams
 from benchmarks.report import print_table
-from consumer.contender import tally
-from consumer.holdout import HoldOut
-from consumer.intake import Intake
-from consumer.store import open_for_writing
+from consumer.learning.scored import tally
+from consumer.store.database import open_for_writing
+from consumer.store.intake import Intake
+from consumer.store.reservoir import StoredReservoir
 from policy import evidence
 from policy.settings import Settings
 from slotstream import taggers
@@ -25,9 +25,9 @@ TRAINED_ON, DISTINCT, REPEATS = 1500, 1500, 1000
 
 def reservoir_of(utterances, seed):
     with tempfile.TemporaryDirectory() as folder, open_for_writing(Path(folder)) as store:
-        holdout = HoldOut(store, Settings(seed=seed))
-        Intake(store, holdout).accept((Row("", n, e) for n, e in enumerate(streams.with_ids(utterances))), {})
-        return list(holdout.examples().values())
+        reservoir = StoredReservoir(store, Settings(seed=seed))
+        Intake(store, reservoir).accept(Row("", n, e) for n, e in enumerate(streams.with_ids(utterances)))
+        return list(reservoir.examples().values())
 
 
 def measure(name, trials):

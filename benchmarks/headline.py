@@ -84,8 +84,8 @@ def real_daemon(stream, tagger):
                 time.sleep(max(0, started + end / LIVE_RATE + 1 - time.monotonic()))
                 kept.append(Checkpoints(state).read_served()[1].snapshot)
         note("real daemon", processes.run("status", "--state", state)["decisions"])
-        blank = taggers.create(DEFAULTS[tagger], state)
-        scores = {end: stream.f1(blank.restored(each), end) for end, each in zip(ends, kept, strict=True)}
+        untrained = taggers.create(DEFAULTS[tagger], state)
+        scores = {end: stream.f1(untrained.restored(each), end) for end, each in zip(ends, kept, strict=True)}
     return Run(Settings(), [Point(end, scores.get(end), 0) for end in stream.ends])
 
 

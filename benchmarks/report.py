@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from slotstream.taggers.layers import native_dtype
+from slotstream.taggers.neural.layers import native_dtype
 from slotstream.threads import usable_cores
 
 DOCS = Path(__file__).parents[1] / "docs"

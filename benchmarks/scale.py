@@ -12,10 +12,10 @@ import click
 from benchmarks import processes
 from benchmarks.report import note, print_machine, print_table
 from benchmarks.streams import ever_new
-from consumer.examples import Examples
-from consumer.holdout import HoldOut
-from consumer.intake import Intake
-from consumer.store import open_for_writing
+from consumer.store.database import open_for_writing
+from consumer.store.examples import Examples
+from consumer.store.intake import Intake
+from consumer.store.reservoir import StoredReservoir
 from policy.settings import Settings
 from slotstream.checkpoints import Checkpoints
 from slotstream.events import Row
@@ -36,8 +36,8 @@ def grow_by_learning(state, events, size, *options):
 def grow_by_storing(state, events):
     """Store them and mark them as learned, which spares `rnn` a quarter of an hour."""
     with open_for_writing(state) as store:
-        Intake(store, HoldOut(store, Settings())).accept(
-            (Row("bulk", n, e) for n, e in enumerate(events)), {}
+        Intake(store, StoredReservoir(store, Settings())).accept(
+            Row("bulk", n, e) for n, e in enumerate(events)
         )
         checkpoints = Checkpoints(state)
         version, checkpoint = checkpoints.read_served()

@@ -16,10 +16,9 @@ from benchmarks.peers import Crfsuite, Spacy, VowpalWabbit
 from benchmarks.report import note, print_machine, print_table
 from benchmarks.streams import with_ids
 from benchmarks.training import report_on, timed
-from consumer.blank import warm_up
 from slotstream import taggers
 from slotstream.scoring import Report
-from slotstream.taggers import Recipe
+from slotstream.taggers import Recipe, warm_up
 
 PEERS = {"CRFsuite": lambda _: Crfsuite(), "Vowpal Wabbit": lambda _: VowpalWabbit(), "spaCy": Spacy}
 OURS = ("linear", "rnn")

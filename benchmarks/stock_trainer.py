@@ -8,7 +8,7 @@ import transformers
 
 from benchmarks.training import tag_names
 from slotstream.taggers.labels import Labels
-from slotstream.taggers.schedule import BATCH
+from slotstream.taggers.neural.schedule import BATCH
 from slotstream.taggers.tokeniser import tokenise
 from slotstream.tags import spans_from_tags
 from slotstream.utterance import PredictedSpan, Prediction

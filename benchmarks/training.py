@@ -3,9 +3,9 @@
 import time
 from typing import NamedTuple
 
-from consumer.blank import warm_up
 from slotstream import taggers
 from slotstream.scoring import Report
+from slotstream.taggers import warm_up
 
 
 class Trained(NamedTuple):

@@ -4,7 +4,7 @@ import json
 import logging
 from datetime import UTC, datetime
 
-from consumer.history import Entry
+from consumer.store.history import Entry
 from slotstream.cli.output import points, printable
 
 log = logging.getLogger("consumer")

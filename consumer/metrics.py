@@ -13,9 +13,9 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from consumer.history import Entry
-from consumer.intake import Outcome, Receipt
 from consumer.status import Reports
+from consumer.store.history import Entry
+from consumer.store.intake import Outcome, Receipt
 from policy.decision import EXPLANATIONS
 from slotstream.errors import REJECTION_CODES, NoModel
 
@@ -65,9 +65,6 @@ class Metrics(Collector):
         for family in families:
             family.samples = [each._replace(labels=each.labels | {"model": name}) for each in family.samples]
             yield family
-
-    def watch_health(self, problems: Callable[[], list[str]]) -> None:
-        self.watch("healthy", "0 while /healthz fails.", lambda: not problems())
 
     def watch(self, name: str, help_text: str, read: Callable[[], float]) -> None:
         Gauge(f"slotstream_{name}", help_text, registry=self._registry).set_function(read)

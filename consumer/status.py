@@ -5,14 +5,24 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, Protocol
 
-from consumer import history
-from consumer.examples import Examples
-from consumer.store import open_for_reading
+from consumer.store import history, rejections
+from consumer.store.database import open_for_reading
+from consumer.store.examples import Examples
+from consumer.store.records import (
+    NAME,
+    POLICY,
+    PRUNED_REJECTIONS,
+    SAVINGS,
+    SERVED,
+    SETTINGS,
+    TOTALS,
+    kafka_cursors,
+)
 from policy.decision import Kind
 from slotstream.checkpoints import Checkpoints
 from slotstream.taggers import Recipe
 
-_REFUSALS_SHOWN = 10
+_REFUSALS_SHOWN, _REJECTIONS_SHOWN = 10, 5
 _NOTHING_SERVED: dict[str, Any] = {
     **dict.fromkeys(["version", "anchor", "before_live_fell", "published_at"]),
     **dict.fromkeys(field.name for field in fields(Recipe)),
@@ -34,10 +44,13 @@ class Reports(Protocol):
 
 @dataclass
 class FolderReports:
+    """A daemon gives its model's `name`, which it may not have been able to store yet."""
+
     state: Path
+    name: str | None = None
 
     def status(self) -> dict[str, Any]:
-        return read_status(self.state)
+        return read_status(self.state) | ({"name": self.name} if self.name else {})
 
     def history(self, last: int) -> list[dict[str, Any]]:
         with open_for_reading(self.state) as store:
@@ -46,36 +59,30 @@ class FolderReports:
 
 def read_status(state: Path) -> dict[str, Any]:
     with open_for_reading(state) as store, store.transaction():
-        settings, memory = store.note("settings") or {}, store.note("policy") or {}
-        recent = history.read(store, last=min(memory.get("refusals") or 1, _REFUSALS_SHOWN) + 1)
+        settings, policy, served = SETTINGS.read(store), POLICY.read(store), SERVED.read(store)
+        recent = history.read(store, last=min(policy.refusals or 1, _REFUSALS_SHOWN) + 1)
         refused = [offsets for entry in recent if entry.is_refusal for offsets in entry.offsets]
-        rejections = dict(store.execute("SELECT code, count(*) FROM rejections GROUP BY code"))
-        latest = store.execute("SELECT source, offset, code, reason FROM rejections ORDER BY id DESC LIMIT 5")
-        note = store.note("served")
-        served = _NOTHING_SERVED | (note | asdict(Recipe.stored_in(note)) if note else {})
-        position, _ = served.pop("position", 0), served.pop("abandoned", None)
-        lost = "SELECT total(json_extract(value, '$.lost')) FROM notes WHERE name LIKE 'kafka:%'"
+        examples, rejected = Examples(store), rejections.count_by_code(store)
+        shown = asdict(served) if served else _NOTHING_SERVED
         return {
-            "name": store.note("name") or state.resolve().name,
-            **served,
+            "name": NAME.read(store) or state.resolve().name,
+            **{name: shown[name] for name in _NOTHING_SERVED},
             "kept_versions": Checkpoints(state).versions(),
-            "waiting_offsets": Examples(store).offsets_after(position) if served["held"] else [],
-            "lost_events": round(store.value(lost)),
-            "examples": (store.note("census") or {}).get("examples", 0),
-            "held_out": store.value("SELECT count(*) FROM examples WHERE held_out"),
-            "rejected": sum(rejections.values()) + (store.note("pruned_rejections") or 0),
-            "rejected_by_code": rejections,
-            "latest_rejections": [
-                dict(zip(("source", "offset", "code", "reason"), row, strict=True)) for row in latest
-            ],
-            "policy": settings.get("name"),
-            "epsilon": settings.get("epsilon"),
-            "reference_f1": memory.get("reference"),
+            "waiting_offsets": examples.offsets_after(served.position) if served and served.held else [],
+            "lost_events": sum(cursor.lost for cursor in kafka_cursors(store)),
+            "examples": TOTALS.read(store).examples,
+            "held_out": examples.count_held_out(),
+            "rejected": sum(rejected.values()) + PRUNED_REJECTIONS.read(store),
+            "rejected_by_code": rejected,
+            "latest_rejections": rejections.latest_reasons(store, _REJECTIONS_SHOWN),
+            "policy": settings.name if settings else None,
+            "epsilon": settings.epsilon if settings else None,
+            "reference_f1": policy.reference,
             "live_f1": _live_f1(recent),
-            "refusals": memory.get("refusals", 0),
-            "refused_offsets": refused if memory.get("refusals") else [],
-            "suspect_offsets": Examples(store).suspect_offsets(),
-            "estimated_saved_seconds": max(0, round((store.note("savings") or {}).get("saved", 0))),
+            "refusals": policy.refusals,
+            "refused_offsets": refused if policy.refusals else [],
+            "suspect_offsets": examples.suspect_offsets(),
+            "estimated_saved_seconds": max(0, round(SAVINGS.read(store).saved)),
             "decisions": history.totals(store),
         }
 

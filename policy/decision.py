@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
-from policy.evidence import Estimate
+if TYPE_CHECKING:
+    from policy.evidence import Estimate  # NumPy loads too slowly for `status`.
 
 
 class Kind(StrEnum):
@@ -84,7 +86,7 @@ class Decision:
     """Go on learning from the served model."""
     suspect_after: int | None = None
     """The examples after this id did clear harm: neither rehearse them nor judge by them."""
-    f1: Estimate | None = None
+    f1: "Estimate | None" = None
     reference_f1: float | None = None
     anchor_f1: float | None = None
     live_f1: float | None = None

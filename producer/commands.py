@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from producer import options as data
 from slotstream.cli import options
 from slotstream.cli.help import Sectioned
 from slotstream.cli.output import counted, err, good_events, print_json, progress_bar
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
     from slotstream.events import Event
 
 
-@click.command(cls=Sectioned, epilog=options.SOURCES)
-@options.dataset("train,dev")
+@click.command(cls=Sectioned, epilog=data.SOURCES)
+@data.dataset("train,dev")
 @options.kafka
 @options.option(
     "--to", "file", type=click.Path(dir_okay=False, path_type=Path), help="Append to a followed file instead."
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
 @options.as_json
 @options.config
 def produce(
-    dataset: options.Dataset,
+    dataset: data.Dataset,
     file: Path | None,
     partitions: int,
     rate: float | None,
@@ -91,11 +92,11 @@ def produce(
         click.echo(f"Delivered {sent} events to {target}.")
 
 
-@click.command(epilog=options.SOURCES)
-@options.dataset("train,dev")
-@options.written_as
+@click.command(epilog=data.SOURCES)
+@data.dataset("train,dev")
+@data.written_as
 @options.config
-def convert(dataset: options.Dataset, to: str) -> None:
+def convert(dataset: data.Dataset, to: str) -> None:
     """Turn a dataset into events, CoNLL or Rasa YAML.
 
     It is written to standard output.
@@ -112,7 +113,7 @@ def write_out(events: "Iterable[Event]", to: str) -> None:
 
 
 def _shaped(
-    dataset: options.Dataset,
+    dataset: data.Dataset,
     shuffle: bool,
     by_intent: bool,
     limit: int | None,

@@ -61,7 +61,7 @@ def read(path: Path) -> Checkpoint:
         header = json.loads(metadata["slotstream"])
         if header["format"] > FORMAT:
             raise SlotstreamError(f"{path} has format {header['format']}, from a newer slotstream; upgrade")
-        if header["format"] > 1 and metadata["crc32"] != _checksum(metadata["slotstream"], arrays):
+        if metadata["crc32"] != _checksum(metadata["slotstream"], arrays):
             raise ValueError("its checksum is wrong")
         return Checkpoint(
             Snapshot(Recipe.stored_in(header["recipe"]), header["config"], arrays), header["position"]

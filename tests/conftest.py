@@ -5,13 +5,28 @@ import uuid
 import pytest
 from hypothesis import settings
 
+from consumer.store.database import open_for_writing
 from slotstream.broker import Topic
 from tests.broker.secure import SecureBroker
-from tests.helpers import DEMO, cli, need, write_events
+from tests.support.helpers import DEMO, cli, need, write_events
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# Two tests run at once. Threads that spin while they wait would take the other test's core.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"broker", "s3", "page"} & set(getattr(item, "fixturenames", ())):
+            item.add_marker("external")
+
+
+@pytest.fixture
+def store(tmp_path):
+    with open_for_writing(tmp_path / "store") as opened:
+        yield opened
 
 
 @pytest.fixture(scope="session")

@@ -11,15 +11,16 @@ from contextlib import suppress
 from pathlib import Path
 
 import slotstream
-from consumer import history
-from consumer.examples import Examples, to_utterance
-from consumer.store import open_for_reading
+from consumer.store import history
+from consumer.store.database import open_for_reading
+from consumer.store.examples import Examples, to_utterance
+from consumer.store.records import TOTALS
 from producer.replay import paced, send_to_topic
 from slotstream.broker import Topic
 from slotstream.checkpoints import Checkpoints
 from slotstream.events import Event
 from tests.broker import Broker
-from tests.helpers import DEMO, children_of, f1_on, has_ended, started, wait_for
+from tests.support.helpers import DEMO, children_of, f1_on, has_ended, started, wait_for
 
 EVENTS_A_KILL = 200
 SHARE_AIMED_AT_SWAPS = 0.2  # A swap is too brief to hit by chance.
@@ -50,7 +51,7 @@ def check_store(state, expected):
         assert store.value("PRAGMA integrity_check") == "ok"
         rows = store.execute("SELECT key, text, spans, intent FROM examples")
         assert {key: to_utterance(*fields) for key, *fields in rows} == expected
-        assert store.note("census")["examples"] == len(expected)
+        assert TOTALS.read(store).examples == len(expected)
         learned = Examples(store).changed(0, Examples(store).position)
         unlearned = "SELECT count(*) FROM examples WHERE held_out OR suspect"
         assert len(learned) + store.value(unlearned) == len(expected)

@@ -1,13 +1,13 @@
 """`slotstream backup`."""
 
 import shutil
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
-from consumer.store import FILE, Store, open_for_reading
+from consumer.store.database import Store, open_for_reading
+from consumer.store.records import LOCATION, NEWEST_VERSION, SERVED
 from slotstream.checkpoints import Checkpoints, Pointer
 from slotstream.cli import options
 from slotstream.errors import SlotstreamError
@@ -37,17 +37,15 @@ def _copy(store: Store, folder: Path) -> bool:
     """The store as of one moment, with the checkpoints that it names. False if one was pruned too soon."""
     theirs, ours = Checkpoints(store.state), Checkpoints(folder)
     with store.transaction():
-        if served := store.note("served"):
+        if served := SERVED.read(store):
             ours.path(0).parent.mkdir(exist_ok=True)
             for version in reversed(theirs.versions()):
-                if version <= (store.note("newest_version") or served["version"]):
+                if version <= NEWEST_VERSION.read(store):
                     with suppress(FileNotFoundError):
                         shutil.copy2(theirs.path(version), ours.path(version))
-            if not {served["version"], served["anchor"]} <= set(ours.versions()):
+            if not {served.version, served.anchor} <= set(ours.versions()):
                 return False
-            ours.serve(Pointer(served["version"], served.get("abandoned", [])))
-        with closing(sqlite3.connect(folder / FILE)) as copy:
-            store.connection.backup(copy)
-            with copy:  # Else a rollback that is tried on the copy would reach the real replicas.
-                copy.execute("DELETE FROM notes WHERE name = 'location'")
+            ours.serve(Pointer(served.version, served.abandoned))
+        with store.copied_to(folder) as copy:
+            LOCATION.write(copy, None)  # Else a rollback that is tried on the copy would reach the replicas.
     return True

@@ -12,7 +12,7 @@ from slotstream.cli import options
 @options.option("--ray-address")
 @click.argument("heartbeat", type=int)
 def retrain_child(state: Path, ray_address: str | None, heartbeat: int) -> None:
-    from consumer.retrain_process import run_child
+    from consumer.retrain.process import run_child
 
     run_child(state, ray_address, heartbeat)
 
@@ -21,6 +21,6 @@ def retrain_child(state: Path, ray_address: str | None, heartbeat: int) -> None:
 @options.option("--ray-address", required=True)
 @click.argument("descriptors", type=int, nargs=3)
 def ray_driver(ray_address: str, descriptors: tuple[int, int, int]) -> None:
-    from consumer.ray_driver import run
+    from consumer.retrain.ray_driver import run
 
     run(ray_address, *descriptors)

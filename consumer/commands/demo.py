@@ -13,13 +13,13 @@ import click
 from rich.text import Text
 
 import slotstream
+from producer import options as data
 from slotstream.cli import options
-from slotstream.cli.lookup import find
 from slotstream.cli.output import err, good_events, marked_up, out, points
 
 if TYPE_CHECKING:
-    from consumer.history import Entry
     from consumer.sources import Source
+    from consumer.store.history import Entry
     from slotstream.events import Event
 
 SENTENCES = (
@@ -47,15 +47,15 @@ def demo(state: Path | None, rate: float, port: int) -> None:
     from consumer.sources.file import FileSource
     from consumer.web.access import Access
     from policy.settings import Settings
+    from producer.replay import append_to_file, paced
 
     if state and state.exists() and any(state.iterdir()):
         raise click.UsageError(f"{state} is not empty; the demo's examples must not mix with yours")
     state = state or Path(tempfile.mkdtemp(prefix="slotstream-demo-"))
     inbox = state / INBOX
-    events = list(good_events(options.Dataset(["demo"]).rows()))
-    feed = _announcing_new_intents(find("producer.replay:paced")(events, rate), after=len(events) // 4)
-    feeder = threading.Thread(target=find("producer.replay:append_to_file"), args=(feed, inbox, lambda: None))
-    feeder.daemon = True
+    events = list(good_events(data.Dataset(["demo"]).rows()))
+    feed = _announcing_new_intents(paced(events, rate), after=len(events) // 4)
+    feeder = threading.Thread(target=append_to_file, args=(feed, inbox, lambda: None), daemon=True)
 
     def open_source() -> "Source":
         inbox.touch()

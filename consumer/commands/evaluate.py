@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 import slotstream
+from producer import options as data
 from slotstream.cli import options
 from slotstream.cli.output import err, good_events, out, points, print_json, table
 from slotstream.scoring import Confusions, Report, is_right
@@ -23,8 +24,8 @@ _AT_ONCE = 4096
 _CONFUSIONS_SHOWN = 10
 
 
-@click.command(epilog=options.SOURCES)
-@options.dataset("test")
+@click.command(epilog=data.SOURCES)
+@data.dataset("test")
 @options.state
 @options.option(
     "--errors",
@@ -33,10 +34,10 @@ _CONFUSIONS_SHOWN = 10
 )
 @options.as_json
 @options.config
-def evaluate(dataset: options.Dataset, state: Path, errors: Path | None, as_json: bool) -> None:
+def evaluate(dataset: data.Dataset, state: Path, errors: Path | None, as_json: bool) -> None:
     """Score the served model on labelled data."""
-    from consumer.examples import Examples
-    from consumer.store import FILE, open_for_reading
+    from consumer.store.database import FILE, open_for_reading
+    from consumer.store.examples import Examples
 
     if errors and dataset.includes(errors):
         raise click.UsageError("--errors names a SOURCE, which it would overwrite")

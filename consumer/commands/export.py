@@ -5,10 +5,11 @@ from pathlib import Path
 
 import click
 
-from consumer.store import open_for_reading
+from consumer.store.database import open_for_reading
+from producer import options as data
+from producer.commands import write_out
 from slotstream.checkpoints import Checkpoints, Pointer
 from slotstream.cli import options
-from slotstream.cli.lookup import find
 from slotstream.cli.output import err
 from slotstream.files import new_folder
 
@@ -22,7 +23,7 @@ from slotstream.files import new_folder
     metavar="FOLDER",
     help="Write the served model to a new folder instead. It holds no example, and opens offline.",
 )
-@options.written_as
+@data.written_as
 @options.config
 def export(state: Path, target: Path | None, to: str) -> None:
     """Write out the stored examples, or the served model.
@@ -32,10 +33,10 @@ def export(state: Path, target: Path | None, to: str) -> None:
     if target:
         _export_model(state, target)
         return
-    from consumer.examples import Examples
+    from consumer.store.examples import Examples
 
     with open_for_reading(state) as store:
-        find("producer.commands:write_out")(Examples(store).as_events(), to)
+        write_out(Examples(store).as_events(), to)
 
 
 def _export_model(state: Path, target: Path) -> None:

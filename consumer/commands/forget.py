@@ -8,8 +8,9 @@ from pathlib import Path
 import click
 
 from consumer.commands.operate import ask, report
-from consumer.selection import Selection
-from consumer.store import Store, open_for_asking
+from consumer.store.database import Store, open_for_asking
+from consumer.store.examples import Examples
+from consumer.store.selection import Selection, known_sources
 from slotstream.cli import options
 from slotstream.cli.output import err
 from slotstream.errors import SlotstreamError
@@ -106,25 +107,17 @@ def forget(
 
 def _keys(store: Store, ids: tuple[str, ...], texts: tuple[str, ...]) -> list[str]:
     from slotstream.events import Event
-    from slotstream.utterance import Utterance, text_key
+    from slotstream.utterance import Utterance
 
     keys = [Event(Utterance(""), each).key for each in ids] + [Event(Utterance(text)).key for text in texts]
-    for text in texts:
-        with_text = store.execute(
-            "SELECT key FROM examples WHERE text_key = ? AND text = ?", (text_key(text), text)
-        )
-        keys += [key for (key,) in with_text]
-    return keys
+    return keys + [key for text in texts for key in Examples(store).keys_with_text(text)]
 
 
 def _sources(store: Store, named: tuple[str, ...], needs_one: bool) -> list[str] | None:
     """Each partition and file counts its own offsets, so a range must be about one of them."""
     if not named and not needs_one:
         return None
-    known = [
-        source
-        for (source,) in store.execute("SELECT source FROM examples UNION SELECT source FROM rejections")
-    ]
+    known = known_sources(store)
     chosen = [source for source in known if not named or any(_is_named(source, name) for name in named)]
     if (named and not chosen) or (needs_one and len(chosen) > 1):
         problem = "offsets need one --source" if chosen else "nothing is stored from that --source"

@@ -1,14 +1,13 @@
 """`slotstream retrain`, `rollback` and `resume`. Each works with or without a running daemon."""
 
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
 
-from consumer import history, requests
-from consumer.status import FolderReports
-from consumer.store import Store, open_for_asking, open_for_writing
+from consumer.store import history, requests
+from consumer.store.database import Store, open_for_asking, open_for_writing
+from consumer.store.records import RECIPE, SETTINGS
 from policy.decision import Kind
 from policy.settings import Settings
 from slotstream.checkpoints import Checkpoints
@@ -113,22 +112,16 @@ def report(answer: requests.Answer, words: str, as_json: bool) -> None:
 
 def _answer(store: Store, then_learn: bool) -> None:
     """With the settings that the folder last ran under."""
-    from consumer.blank import blank_tagger
-    from consumer.learner import Learner
-    from consumer.metrics import Metrics
-    from consumer.retraining import InlineRetrainer
-    from consumer.sharing.uploader import publish_if_shared
+    from consumer.learning.opening import open_learner
+    from consumer.learning.operations import answer_requests
+    from consumer.replicas.uploader import upload_if_shared
+    from consumer.retrain.job import InlineRetrainer
 
-    kept = store.note("settings") or {}
-    settings = Settings(**{field.name: kept[field.name] for field in fields(Settings) if field.name in kept})
     with progress_bar() as bar:
         task = bar.add_task("Training", total=None, visible=then_learn)
         retrainer = InlineRetrainer(lambda done: bar.update(task, total=1, completed=done))
-        blank = blank_tagger(store, {}, settings.seed)
-        learner = Learner(
-            store, settings, blank, retrainer, Metrics(FolderReports(store.state)), lambda *_: None
-        )
-        requests.answer_all(store, learner)
+        learner = open_learner(store, SETTINGS.read(store) or Settings(), RECIPE.read(store), retrainer)
+        answer_requests(store, learner)
         if then_learn:
             learner.settle()
-    publish_if_shared(store)
+    upload_if_shared(store)

@@ -10,8 +10,8 @@ import click
 
 from policy.settings import POLICY_NAMES, Settings
 from slotstream.cli.options import Decorator, secret, setting, together
-from slotstream.taggers import TAGGERS, Recipe
-from slotstream.taggers.recipe import Choice
+from slotstream.taggers import Recipe
+from slotstream.taggers.recipe import DEFAULTS, Choice
 
 _tagger = partial(setting, section="The tagger (a state folder keeps these)")
 _technique = partial(setting, section="Techniques of a full training (kept too)")
@@ -32,7 +32,7 @@ def _needing_ray(_: click.Context, __: click.Parameter, address: str | None) -> 
 model: Decorator = together(
     _tagger(
         "--tagger",
-        type=click.Choice(list(TAGGERS)),
+        type=click.Choice(list(DEFAULTS)),
         metavar="NAME",
         help=f"From fastest to slowest: linear, rnn or transformer.  [default: {Recipe.tagger}]",
     ),
@@ -70,7 +70,7 @@ model: Decorator = together(
         help="More text to pretrain on, one utterance a line.",
     ),
     _technique(
-        "--folds", type=click.IntRange(1, 20), help="Train an ensemble, with one member for each fold."
+        "--folds", type=click.IntRange(1, 20), help="Train an ensemble, with one network for each fold."
     ),
     _switch("keep-best", "Validate on a slice of the training data, and keep the best weights."),
     _switch("attention-pooling", "Read the intent from a learned mix of all tokens."),

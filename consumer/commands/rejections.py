@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from consumer.commands.operate import ask, report
-from consumer.rejections import read
-from consumer.store import open_for_asking, open_for_reading
+from consumer.store.database import open_for_asking, open_for_reading
+from consumer.store.rejections import read
 from slotstream.cli import options
 from slotstream.cli.output import counted, print_json, printable
 

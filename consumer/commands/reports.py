@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from consumer.history import read
 from consumer.status import read_status
-from consumer.store import open_for_reading
+from consumer.store.database import open_for_reading
+from consumer.store.history import read
 from slotstream.cli import options
 from slotstream.cli.output import counted, out, points, print_json, printable, table
 

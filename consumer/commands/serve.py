@@ -21,12 +21,13 @@ def serve(state: Path | None, follow: str | None, log_json: bool, **access: Any)
 
     It swaps to each new version, and obeys a rollback, without dropping a request.
     """
-    from consumer import logs, replica
+    from consumer import logs
+    from consumer.replicas import serving
     from consumer.web.access import Access
 
     followed = options.either(state=state, follow=follow)
     logs.start_logging(log_json)
     if isinstance(followed, Path):
-        replica.follow_folder(followed, Access(**access), logs.log_address)
+        serving.follow_folder(followed, Access(**access), logs.log_address)
     else:
-        replica.follow_location(followed, Access(**access), logs.log_address)
+        serving.follow_location(followed, Access(**access), logs.log_address)

@@ -9,6 +9,7 @@ import click
 
 from consumer.commands import options as learning
 from policy.settings import POLICY_NAMES, Settings
+from producer import options as data
 from slotstream.cli import options
 from slotstream.cli.help import Sectioned
 from slotstream.cli.output import err, good_events, out, points, print_json, progress_bar, table, warn
@@ -20,8 +21,8 @@ _USUAL_CHECKS = 6
 _HEADERS = ("policy", "final F1", "mean gap", "worst gap", "seconds", "retrained", "speed-up")
 
 
-@click.command(cls=Sectioned, epilog=options.SOURCES)
-@options.dataset("train,dev")
+@click.command(cls=Sectioned, epilog=data.SOURCES)
+@data.dataset("train,dev")
 @options.option("--test", metavar="SOURCE", help="Data to score on.  [default: a fifth of SOURCE, set aside]")
 @options.option(
     "--policy",
@@ -68,7 +69,7 @@ _HEADERS = ("policy", "final F1", "mean gap", "worst gap", "seconds", "retrained
 @options.as_json
 @options.config
 def simulate(
-    dataset: options.Dataset,
+    dataset: data.Dataset,
     test: str | None,
     policies: tuple[str, ...],
     epsilons: tuple[float, ...],
@@ -85,7 +86,7 @@ def simulate(
     Runs the daemon's own learner with retrains inline. A gap is how many F1 points the served model is
     below `always`, which retrains from scratch after every batch.
     """
-    from consumer.cluster import Cluster
+    from consumer.retrain.cluster import Cluster
     from consumer.simulation import report
     from consumer.simulation.sweep import run_all
 
@@ -135,7 +136,7 @@ def _compared(
 
 
 def _stream(
-    dataset: options.Dataset,
+    dataset: data.Dataset,
     test: str | None,
     order: str,
     warm_start: float,

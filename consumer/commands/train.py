@@ -7,15 +7,16 @@ import click
 
 from consumer.commands import options as learning
 from consumer.commands.reports import print_status
-from consumer.status import FolderReports, read_status
+from consumer.status import read_status
+from producer import options as data
 from slotstream.cli import options
 from slotstream.cli.help import Sectioned
 from slotstream.cli.output import accounted, counted, err, progress_bar, warn
 from slotstream.errors import SlotstreamError
 
 
-@click.command(cls=Sectioned, epilog=options.SOURCES)
-@options.dataset("train,dev")
+@click.command(cls=Sectioned, epilog=data.SOURCES)
+@data.dataset("train,dev")
 @options.state
 @learning.model
 @learning.policy
@@ -24,7 +25,7 @@ from slotstream.errors import SlotstreamError
 @options.as_json
 @options.config
 def train(
-    dataset: options.Dataset,
+    dataset: data.Dataset,
     state: Path,
     ray_address: str | None,
     policy: str,
@@ -32,15 +33,13 @@ def train(
     **chosen: Any,
 ) -> None:
     """Store a dataset and train fully on all that is stored."""
-    from consumer.blank import blank_tagger
-    from consumer.cluster import Cluster
-    from consumer.examples import Examples
-    from consumer.history import Entry
-    from consumer.learner import Learner
-    from consumer.metrics import Metrics
-    from consumer.retraining import InlineRetrainer
-    from consumer.sharing.uploader import publish_if_shared
-    from consumer.store import open_for_writing
+    from consumer.learning.opening import choose_recipe, open_learner
+    from consumer.replicas.uploader import upload_if_shared
+    from consumer.retrain.cluster import Cluster
+    from consumer.retrain.job import InlineRetrainer
+    from consumer.store.database import open_for_writing
+    from consumer.store.examples import Examples
+    from consumer.store.history import Entry
 
     choice = learning.take_choice(chosen)
     settings = learning.policy_settings(policy, **chosen)
@@ -50,18 +49,13 @@ def train(
         cluster = Cluster(ray_address, warn) if ray_address else None
         retrainer = InlineRetrainer(lambda done: bar.update(task, total=1, completed=done), cluster)
         decisions: list[Entry] = []
-        blank = blank_tagger(store, choice, settings.seed)
-        learner = Learner(
-            store,
-            settings,
-            blank,
-            retrainer,
-            Metrics(FolderReports(state)),
-            lambda entry, _: decisions.append(entry),
+        recipe = choose_recipe(store, choice)
+        learner = open_learner(
+            store, settings, recipe, retrainer, announce=lambda entry, _: decisions.append(entry)
         )
-        if learner.is_held:
+        if learner.is_paused:
             raise SlotstreamError(f"{state} is held by a rollback; run `slotstream resume` first")
-        receipt = learner.store(accounted(rows), {})
+        receipt = learner.store(accounted(rows))
         err.print(f"In the store: {counted(receipt.outcomes)}.")
         if not Examples(store).position:
             raise SlotstreamError("the source holds no usable event")
@@ -71,5 +65,5 @@ def train(
             raise SlotstreamError(decisions[-1].explanation)
         learner.settle()
         learner.scrubber.scrub()
-        publish_if_shared(store)
+        upload_if_shared(store)
     print_status(read_status(state), as_json)

@@ -9,22 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consumer import materials
-from consumer.history import Entry
-from consumer.learner import Learner
-from consumer.materials import Materials
-from consumer.metrics import Metrics
-from consumer.retraining import InlineRetrainer
+from consumer.learning.opening import open_learner
+from consumer.retrain import model_files
+from consumer.retrain.job import InlineRetrainer
+from consumer.retrain.model_files import ModelFiles
 from consumer.simulation.stream import Stream
-from consumer.status import FolderReports
-from consumer.store import open_for_writing
-from consumer.unlabelled import never_hold_out
+from consumer.store.database import open_for_writing
+from consumer.store.examples import Examples
+from consumer.store.history import Entry
 from policy.decision import Kind
 from policy.settings import Settings
-from slotstream import taggers
 from slotstream.events import Row
 from slotstream.taggers import Progress, Recipe
-from slotstream.threads import usable_cores, use_threads
 
 
 class Point(NamedTuple):
@@ -55,7 +51,7 @@ def run_policy(
     recipe: Recipe,
     progress: Progress = lambda _: None,
     check_every: int = 1,
-    files: Materials | None = None,
+    files: ModelFiles | None = None,
 ) -> Run:
     """A batch is charged all of its time: storing, encoding, learning, scoring, publishing and retraining.
 
@@ -85,31 +81,25 @@ def checked_ends(stream: Stream, check_every: int) -> list[int]:
 
 
 def _learn(
-    stream: Stream, ends: list[int], settings: Settings, recipe: Recipe, files: Materials, progress: Progress
+    stream: Stream, ends: list[int], settings: Settings, recipe: Recipe, files: ModelFiles, progress: Progress
 ) -> list[Point]:
     points: list[Point] = []
     entries: list[Entry] = []
     with tempfile.TemporaryDirectory(prefix="slotstream-") as folder, open_for_writing(Path(folder)) as store:
-        materials.unpack(files, store.state)
+        model_files.unpack(files, store.state)
         if recipe.pretrain_text:
-            never_hold_out(store, recipe.unlabelled_file(store.state).read_text("utf-8").split("\n"))
+            Examples(store).never_hold_out(recipe.unlabelled_file(store.state).read_text("utf-8").split("\n"))
+        retrainer = InlineRetrainer(lambda done: progress((len(points) + done) / len(ends)))
         # A new tagger for each run, so that none inherits features that another paid for.
-        blank = taggers.create(recipe, store.state, settings.seed)
-        use_threads(usable_cores())
-        learner = Learner(
-            store,
-            settings,
-            blank,
-            InlineRetrainer(lambda done: progress((len(points) + done) / len(ends))),
-            Metrics(FolderReports(store.state)),
-            lambda entry, _: entries.append(entry),
+        learner = open_learner(
+            store, settings, recipe, retrainer, announce=lambda entry, _: entries.append(entry)
         )
         for start, end in pairwise([0, *ends]):
             entries.clear()
             started = time.perf_counter()
-            receipt = learner.store((Row("stream", n, stream.events[n]) for n in range(start, end)), {})
+            receipt = learner.store(Row("stream", n, stream.events[n]) for n in range(start, end))
             learner.score_live(receipt)
-            learner.note_pace(busy=end < ends[-1])
+            learner.observe_pace(busy=end < ends[-1])
             if end and not points:
                 learner.train()
             learner.settle()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from consumer.contender import tally
+from consumer.learning.scored import tally
 from slotstream.errors import SlotstreamError
 from slotstream.events import Event
 from slotstream.taggers import Tagger
@@ -50,7 +50,7 @@ class Stream:
             in_test = Counter(example.intent for example in self.test)
             weights = np.array([seen[example.intent] / in_test[example.intent] for example in self.test])
         correct, predicted, gold = weights @ tally(
-            self.test, tagger.tag([each.text for each in self.test], again=True)
+            self.test, tagger.tag([each.text for each in self.test], cache=True)
         )
         return float(200 * correct / (predicted + gold)) if correct else 0.0
 

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from consumer import materials
-from consumer.blank import blank_tagger
-from consumer.cluster import Cluster
-from consumer.materials import Materials
+from consumer.learning.opening import choose_recipe
+from consumer.retrain import model_files
+from consumer.retrain.cluster import Cluster
+from consumer.retrain.model_files import ModelFiles
 from consumer.simulation.run import Run, run_policy
 from consumer.simulation.stream import Stream
-from consumer.store import open_for_writing
+from consumer.store.database import open_for_writing
 from policy.settings import Settings
+from slotstream import taggers
 from slotstream.taggers import Progress, Recipe
 from slotstream.taggers.recipe import Choice
 
@@ -26,8 +27,8 @@ def run_all(
     cluster: Cluster | None,
 ) -> list[Run]:
     with tempfile.TemporaryDirectory(prefix="slotstream-") as folder, open_for_writing(Path(folder)) as store:
-        recipe = blank_tagger(store, choice, seed=0).recipe
-        call = partial(_run, stream, recipe, materials.pack(recipe, store.state), check_every)
+        recipe = taggers.create(choose_recipe(store, choice), store.state).recipe  # Fetches the encoder.
+        call = partial(_run, stream, recipe, model_files.pack(recipe, store.state), check_every)
         runs = cluster and cluster.map(
             call, policies, progress, folder=store.state, can_use_gpu=recipe.can_use_gpu
         )
@@ -39,6 +40,11 @@ def run_all(
 
 
 def _run(
-    stream: Stream, recipe: Recipe, files: Materials, check_every: int, settings: Settings, progress: Progress
+    stream: Stream,
+    recipe: Recipe,
+    files: ModelFiles,
+    check_every: int,
+    settings: Settings,
+    progress: Progress,
 ) -> Run:
     return run_policy(stream, settings, recipe, progress, check_every, files)

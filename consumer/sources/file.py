@@ -4,10 +4,12 @@ import logging
 import os
 import time
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 from zlib import crc32
 
 from consumer.sources import MOST_BYTES
+from consumer.store.database import Store
+from consumer.store.records import FileCursor, file_cursor
 from slotstream.errors import BadEvent
 from slotstream.events import MAX_EVENT_BYTES, Row, decode_row, is_blank, read_line
 
@@ -22,7 +24,8 @@ class FileSource:
     """A file that is replaced or rewritten is read again from its start; the store skips what it has."""
 
     def __init__(self, path: Path) -> None:
-        self.name = f"file:{path.resolve()}"
+        self._cursor = file_cursor(str(path.resolve()))
+        self.name = self._cursor.name
         self.lag, self.connected = 0, True
         self._path = path
         self._file = path.open("rb")
@@ -30,11 +33,12 @@ class FileSource:
         self._fingerprint = _fingerprint(self._file, 0)
         self._at_end = False
 
-    def resume(self, cursor: Any) -> None:
-        self._offset, self._lines, self._fingerprint = cursor or (0, 0, _fingerprint(self._file, 0))
+    def resume(self, store: Store) -> None:
+        beginning = FileCursor(0, 0, _fingerprint(self._file, 0))
+        self._offset, self._lines, self._fingerprint = self._cursor.read(store) or beginning
 
-    def cursor(self) -> Any:
-        return [self._offset, self._lines, self._fingerprint]
+    def save_cursor(self, store: Store) -> None:
+        self._cursor.write(store, FileCursor(self._offset, self._lines, self._fingerprint))
 
     def poll(self, limit: int, seconds: float) -> list[Row]:
         rows = self._read(limit)

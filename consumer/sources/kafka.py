@@ -17,6 +17,8 @@ from kafka.errors import (
     for_code,
 )
 
+from consumer.store.database import Store
+from consumer.store.records import KafkaCursor, kafka_cursor
 from slotstream.broker import Refused, Topic
 from slotstream.events import Row, decode_row
 
@@ -34,7 +36,8 @@ class KafkaSource:
     """
 
     def __init__(self, topic: Topic, group: str, patience: float = math.inf) -> None:
-        self.name = f"kafka:{topic.name}"
+        self._cursor = kafka_cursor(topic.name)
+        self.name = self._cursor.name
         self.lag, self.connected = 0, True
         self._topic = topic
         self._topic_id: str | None = None
@@ -47,14 +50,13 @@ class KafkaSource:
         self._admin: Any = None
         self._consumer: Any = None
 
-    def resume(self, cursor: Any) -> None:
-        cursor = cursor or {}
-        self._topic_id, self._lost = cursor.get("topic_id"), cursor.get("lost", 0)
-        self._offsets = {int(partition): offset for partition, offset in cursor.get("offsets", {}).items()}
+    def resume(self, store: Store) -> None:
+        cursor = self._cursor.read(store)
+        self._topic_id, self._offsets, self._lost = cursor.topic_id, cursor.offsets.copy(), cursor.lost
         self._ends, self._looked_at = {}, -math.inf
 
-    def cursor(self) -> Any:
-        return {"topic_id": self._topic_id, "offsets": self._offsets, "lost": self._lost}
+    def save_cursor(self, store: Store) -> None:
+        self._cursor.write(store, KafkaCursor(self._topic_id, self._offsets, self._lost))
 
     def poll(self, limit: int, seconds: float) -> list[Row]:
         with self._topic.explaining_errors():

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -30,14 +29,16 @@ _PAGE_POLICY = {"Content-Security-Policy": "default-src 'self'; img-src data:; f
 _RETRY = {"Retry-After": "1"}
 
 
-@dataclass
 class Service:
-    """What the daemon or a replica shows. Its owner keeps `model` current."""
+    """What the daemon or a replica shows. Its owner keeps the model current."""
 
-    reports: Reports
-    metrics: Metrics
-    model: Model | None = None
-    problems: Callable[[], list[str]] = list
+    def __init__(self, reports: Reports, problems: Callable[[], list[str]]) -> None:
+        self.reports, self.problems, self.metrics = reports, problems, Metrics(reports)
+        self.metrics.watch("healthy", "0 while /healthz fails.", lambda: not problems())
+        self.model: Model | None = None
+
+    def serve(self, model: Model | None) -> None:
+        self.model = model
 
     def current(self) -> Model:
         if self.model is None:

@@ -1,4 +1,4 @@
-"""Import by name from the packages that are installed beside this one."""
+"""Find a command by name, in the packages that are installed beside this one."""
 
 import sys
 from importlib import import_module

@@ -1,23 +1,16 @@
 """The contract that every tagger meets, and how to find one by name."""
 
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 from slotstream.errors import SlotstreamError
+from slotstream.taggers.recipe import DEFAULTS
 from slotstream.taggers.recipe import Recipe as Recipe
-from slotstream.utterance import Prediction, Utterance
+from slotstream.utterance import Prediction, Span, Utterance
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-# Named rather than imported, so that choosing one tagger never loads another's libraries.
-TAGGERS = {
-    "rnn": "slotstream.taggers.rnn:RnnTagger",
-    "linear": "slotstream.taggers.linear:LinearTagger",
-    "transformer": "slotstream.taggers.transformer:TransformerTagger",
-}
 
 Progress = Callable[[float], None]
 """Called often during a full training, with the share that is done."""
@@ -34,10 +27,10 @@ class Snapshot(NamedTuple):
 class Tagger(Protocol):
     recipe: Recipe
     fold_f1: list[float]
-    """The F1 of each member of an ensemble on the fold that it was not trained on."""
+    """The F1 of each network of an ensemble on the fold that it was not trained on."""
 
     def __init__(self, recipe: Recipe, state: Path, seed: int) -> None:
-        """Know nothing yet. Pretrained files are kept under the `state` folder."""
+        """Know nothing yet. Pretrained files are read from the `state` folder."""
 
     def train(
         self, examples: Sequence[Utterance], progress: Progress | None = None, fold: int | None = None
@@ -47,10 +40,10 @@ class Tagger(Protocol):
     def learn(self, examples: Sequence[Utterance]) -> None:
         """Make one pass, growing to take new slots and intents."""
 
-    def tag(self, texts: Sequence[str], *, again: bool = False) -> list[Prediction]:
+    def tag(self, texts: Sequence[str], *, cache: bool = False) -> list[Prediction]:
         """Return sorted spans that do not overlap, and an intent if any was learned.
 
-        `again` says that these texts will come back, so work on them is worth keeping. Without it the
+        `cache` says that these texts will come back, so work on them is worth keeping. Without it the
         call changes nothing, and is safe on another thread while a copy of this tagger learns.
         """
 
@@ -64,14 +57,36 @@ class Tagger(Protocol):
 
 
 def create(recipe: Recipe, state: Path, seed: int = 0) -> Tagger:
-    if recipe.tagger not in TAGGERS:
-        raise SlotstreamError(f"unknown tagger {recipe.tagger!r}; choose from {', '.join(TAGGERS)}")
-    module, _, name = TAGGERS[recipe.tagger].partition(":")
-    tagger: Tagger = getattr(import_module(module), name)(recipe, state, seed)
-    return tagger
+    """An untrained tagger. Its encoder is fetched into the `state` folder if it is not there yet.
+
+    The imports are late, so that choosing one tagger never loads another's libraries.
+    """
+    if recipe.tagger not in DEFAULTS:
+        raise SlotstreamError(f"unknown tagger {recipe.tagger!r}; choose from {', '.join(DEFAULTS)}")
+    if recipe.tagger == "linear":
+        from slotstream.taggers.linear.tagger import LinearTagger
+
+        return LinearTagger(recipe, state, seed)
+    from slotstream.taggers.neural.encoder.loading import fetch_if_missing
+
+    fetch_if_missing(recipe, state)
+    if recipe.tagger == "rnn":
+        from slotstream.taggers.neural.rnn.tagger import RnnTagger
+
+        return RnnTagger(recipe, state, seed)
+    from slotstream.taggers.neural.transformer.tagger import TransformerTagger
+
+    return TransformerTagger(recipe, state, seed)
 
 
 def restore(snapshot: Snapshot, state: Path, like: Tagger | None = None) -> Tagger:
     """Spares loading the encoder again if `like` has the same recipe."""
     base = like if like and like.recipe == snapshot.recipe else create(snapshot.recipe, state)
     return base.restored(snapshot)
+
+
+def warm_up(tagger: Tagger) -> None:
+    """Load the compiled code, which takes a second or more, so that the first event does not wait for it."""
+    copy = tagger.restored(tagger.snapshot())
+    copy.learn([Utterance("warm up", (Span(0, 4, "slot"),), "intent")])
+    copy.tag(["warm up"], cache=True)

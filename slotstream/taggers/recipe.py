@@ -40,7 +40,7 @@ class Recipe:
         return self.tagger == "transformer"
 
     def encoder_folder(self, state: Path) -> Path:
-        """Two layers have no suffix, as format 1 named them."""
+        """Two layers have no suffix: released state folders name them so."""
         depth = "" if self.encoder_layers == 2 else f"-{self.encoder_layers or 'all'}"
         return state / "encoders" / (digest(str(self.encoder)).hex()[:16] + depth)
 
@@ -49,10 +49,7 @@ class Recipe:
 
     @classmethod
     def stored_in(cls, stored: Mapping[str, Any]) -> Self:
-        """Format 1 did not say how many layers: it always had two."""
-        known = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
-        known.setdefault("encoder_layers", stored["encoder"] and 2)
-        return cls(**known)
+        return cls(**{field.name: stored[field.name] for field in fields(cls) if field.name in stored})
 
     def changed(self, choice: Choice) -> "Recipe":
         """Another tagger or a preset brings its own settings, but leaves an encoder that the user chose.

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
@@ -25,10 +26,12 @@ def jars():
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     folder = cache / "slotstream" / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
     if not folder.exists():
-        partial = folder.with_suffix(".partial")
+        partial = folder.with_suffix(f".{os.getpid()}.partial")  # Another test process may be fetching too.
         goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={partial}"]
         subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", POM, *goal], check=True)
-        partial.rename(folder)
+        with suppress(OSError):
+            partial.rename(folder)
+        shutil.rmtree(partial, ignore_errors=True)
     return folder
 
 

@@ -1,0 +1,41 @@
+"""What keeps the daemon from keeping its model current."""
+
+import logging
+import time
+from pathlib import Path
+
+from consumer.replicas.uploader import Uploader
+from consumer.sources import Source
+
+log = logging.getLogger(__name__)
+
+
+class Health:
+    def __init__(self, source: Source, uploader: Uploader | None, stuck_after: float) -> None:
+        self._source, self._uploader, self._stuck_after = source, uploader, stuck_after
+        self._round_began: float | None = None
+        self._disk_error = ""
+
+    def begin_round(self) -> None:
+        self._round_began = time.monotonic()
+
+    def end_round(self) -> None:
+        if self._disk_error:
+            log.info("The disk has room again")
+            self._disk_error = ""
+
+    def run_out_of_room(self, state: Path, error: Exception) -> None:
+        if not self._disk_error:
+            log.error("Cannot write to %s: %s. Nothing is lost; waiting for room", state, error)
+        self._disk_error = f"the state folder cannot be written: {error}"
+
+    def problems(self) -> list[str]:
+        busy = 0 if self._round_began is None else time.monotonic() - self._round_began
+        stuck = busy > self._stuck_after and not self._disk_error
+        problems = {
+            f"the loop has been on one batch for {busy:.0f} seconds": stuck,
+            "the broker is not answering": not self._source.connected,
+            "the replicas are not being published to": self._uploader and self._uploader.failure,
+            self._disk_error: self._disk_error,
+        }
+        return [problem for problem, applies in problems.items() if applies]

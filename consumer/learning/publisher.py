@@ -1,0 +1,147 @@
+"""The served model and the anchor.
+
+Publishing has three steps: `save` the checkpoint, `record` its version in the store, and `point_readers`.
+A crash before the second costs only time, since the restart learns those changes again from the log.
+After a crash before the third, `reopen` points readers at the version that the store names.
+"""
+
+from contextlib import suppress
+from dataclasses import asdict
+from statistics import fmean
+
+import numpy as np
+
+from consumer.learning.scored import ScoredModel
+from consumer.store.database import Store
+from consumer.store.examples import Examples
+from consumer.store.history import Entry
+from consumer.store.records import NEWEST_VERSION, SERVED, LabelScore, Served
+from consumer.store.reservoir import StoredReservoir
+from policy import evidence
+from policy.guard import Comparison
+from slotstream import taggers
+from slotstream.checkpoints import Checkpoint, Checkpoints, Damaged, Pointer
+from slotstream.errors import SlotstreamError
+from slotstream.taggers import Tagger
+
+
+class Publisher:
+    def __init__(self, store: Store, reservoir: StoredReservoir, untrained: Tagger) -> None:
+        self._store, self._reservoir, self._untrained = store, reservoir, untrained
+        self._checkpoints = Checkpoints(store.state)
+        self.served: ScoredModel | None = None
+        self._anchor: ScoredModel | None = None
+        self.position = 0
+        """How much of the log of changes the served model has learned."""
+        self.is_paused = False
+        self._newest = NEWEST_VERSION.read(store)
+        self._abandoned: list[int] = []
+        self._published_at: str | None = None
+        self._before_live_fell: int | None = None
+
+    @property
+    def next_version(self) -> int:
+        """None is ever used twice."""
+        return self._newest + 1
+
+    def reopen(self) -> str | None:
+        """Serve the version that the store names. If that one is damaged, returns what is wrong."""
+        if (saved := SERVED.read(self._store)) is None:
+            return None
+        self._abandoned, self._published_at = saved.abandoned, saved.published_at
+        self._before_live_fell, pointer = saved.before_live_fell, Pointer(saved.version, saved.abandoned)
+        try:
+            version, checkpoint, damage = self._checkpoints.read_newest_whole(pointer)
+        except Damaged as error:
+            return f"{error}; learning everything again"
+        self.is_paused = saved.held
+        self._serve_from_disk(version, checkpoint)
+        if saved.anchor < version:
+            with suppress(Damaged):  # The served model then takes its place.
+                self._anchor = self._restore(saved.anchor, self._checkpoints.read(saved.anchor))
+        if not damage and self._checkpoints.pointer_or_none() != pointer:
+            self._checkpoints.serve(pointer)
+        return damage
+
+    def candidate(self, tagger: Tagger, checkpoint: Checkpoint) -> ScoredModel:
+        """Freeze a checkpoint under the version that it would be published as."""
+        return ScoredModel(tagger.restored(checkpoint.snapshot), self.next_version)
+
+    def compare(self, candidate: ScoredModel) -> Comparison:
+        reservoir = self._reservoir.examples()
+        served, anchor = (model.tally(reservoir) if model else None for model in (self.served, self._anchor))
+        ids = np.array(list(reservoir), np.int64)
+        return Comparison(candidate.tally(reservoir), served, anchor, ids, Examples(self._store).newest)
+
+    def save(self, candidate: ScoredModel, checkpoint: Checkpoint, *, as_anchor: bool) -> None:
+        self._checkpoints.save(candidate.version, checkpoint)
+        self.served, self.position, self._newest = candidate, checkpoint.position, candidate.version
+        if as_anchor:
+            self._anchor = candidate
+
+    def record(self, entry: Entry) -> None:
+        """In the transaction that commits the decision."""
+        self._published_at = entry.time if entry.published else self._published_at
+        SERVED.write(self._store, self._describe())
+        NEWEST_VERSION.write(self._store, self._newest)
+
+    def point_readers(self) -> None:
+        if self.served and self._anchor:
+            self._checkpoints.serve(Pointer(self.served.version, self._abandoned))
+            if not self.is_paused:  # A rollback that went too short a way can then go further.
+                self._checkpoints.prune({self.served.version, self._anchor.version}, self._before_live_fell)
+
+    def keep_served_for_rollback(self) -> None:
+        self._before_live_fell = self.served.version if self.served else None
+
+    def roll_back(self, version: int) -> Comparison:
+        """Serve a kept version, make it the anchor, and pause."""
+        kept = [each for each in self._checkpoints.versions() if each <= self._newest]
+        if version not in kept:
+            raise SlotstreamError(
+                f"version {version} is not kept; choose from {', '.join(map(str, kept)) or 'none'}"
+            )
+        served = self._serve_from_disk(version, self._checkpoints.read(version))
+        self._abandoned = [
+            each for each in kept if each > version or (each in self._abandoned and each != version)
+        ]
+        self.is_paused = True
+        return self.compare(served)
+
+    def resume(self) -> None:
+        self.is_paused = False
+
+    def uncache(self, texts: list[str]) -> None:
+        reservoir = self._reservoir.examples()
+        for model in filter(None, (self.served, self._anchor)):
+            model.tally(reservoir)  # It keeps the answers for these alone.
+            model.tagger.uncache(texts)
+
+    def _describe(self) -> Served | None:
+        if self.served is None or self._anchor is None:
+            return None
+        reservoir = self._reservoir.examples()
+        score = evidence.f1(self.served.tally(reservoir))
+        slots = self.served.report(reservoir).slots if score else {}
+        return Served(
+            **asdict(self.served.tagger.recipe),
+            version=self.served.version,
+            anchor=self._anchor.version,
+            before_live_fell=self._before_live_fell,
+            held=self.is_paused,
+            abandoned=self._abandoned,
+            position=self.position,
+            published_at=self._published_at,
+            cross_validation_f1=fmean(folds) if (folds := self.served.tagger.fold_f1) else None,
+            reservoir_f1=score.value if score else None,
+            reservoir_f1_interval=[score.low, score.high] if score else None,
+            slots={name: LabelScore(**counts.to_dict()) for name, counts in slots.items()},
+        )
+
+    def _serve_from_disk(self, version: int, checkpoint: Checkpoint) -> ScoredModel:
+        self.served = self._anchor = self._restore(version, checkpoint)
+        self.position = checkpoint.position
+        return self.served
+
+    def _restore(self, version: int, checkpoint: Checkpoint) -> ScoredModel:
+        return ScoredModel(taggers.restore(checkpoint.snapshot, self._store.state, self._untrained), version)

@@ -1,0 +1,1 @@
+"""Replicas: uploading checkpoints to a shared location, following it, and serving."""

@@ -1,0 +1,120 @@
+"""Upload what a state folder serves to a shared location."""
+
+import logging
+import threading
+import uuid
+from collections import deque
+from functools import lru_cache
+from pathlib import Path
+
+from consumer.replicas.location import Location, Manifest, hash_of
+from consumer.status import FolderReports
+from consumer.store.database import Store, open_for_reading
+from consumer.store.records import LOCATION, ORIGIN
+from slotstream.checkpoints import Checkpoints
+from slotstream.errors import SlotstreamError
+from slotstream.taggers import Recipe
+
+log = logging.getLogger(__name__)
+
+_KEPT_VERSIONS = 5  # A replica may still be fetching one that is no longer the newest.
+_DECISIONS_SHOWN = 300
+_REST_SECONDS, _RETRY_SECONDS = 0.5, 3.0
+
+
+def remember(store: Store, location: Location | None) -> None:
+    """So that a rollback reaches the replicas even while no daemon runs."""
+    with store.transaction():
+        ORIGIN.write(store, ORIGIN.read(store) or uuid.uuid4().hex)
+        LOCATION.write(store, location.url if location else None)
+
+
+def upload_if_shared(store: Store) -> None:
+    if url := LOCATION.read(store):
+        try:
+            Uploader(store.state, Location(url)).upload()
+        except SlotstreamError as error:
+            raise SlotstreamError(
+                f"done in {store.state}, but the replicas were not told: {error}"
+            ) from error
+
+
+class Uploader:
+    """Learning never waits for it. When versions come faster than it uploads, it skips to the newest."""
+
+    def __init__(self, state: Path, location: Location) -> None:
+        self._state, self.location = state, location
+        self._recent = deque[set[str]](maxlen=_KEPT_VERSIONS)
+        self._encoder_hash = lru_cache(maxsize=32)(hash_of)  # An encoder's files never change.
+        self._wanted, self._stopping = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._keep_uploading, name="upload", daemon=True)
+        self.failure: str | None = None
+
+    def note_change(self) -> None:
+        self._wanted.set()
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def finish(self, patience: float | None) -> None:
+        """Upload once more."""
+        self._stopping.set()
+        self.note_change()
+        self._thread.join(patience)
+
+    def upload(self) -> None:
+        with open_for_reading(self._state) as store:
+            origin = ORIGIN.read(store)
+        location, reports = self.location, FolderReports(self._state)
+        if (before := location.manifest()) and before.origin != origin:
+            raise SlotstreamError(
+                f"{location.url} has another state folder's model; empty it, or name another"
+            )
+        if (status := reports.status())["version"] is None:
+            return
+        checkpoint = Checkpoints(self._state).path(status["version"])
+        encoder = Recipe.stored_in(status).encoder_folder(self._state).glob("*")
+        hashes = {path: self._encoder_hash(path) for path in encoder}
+        names = {path.name: name for path, name in hashes.items()}
+        hashes = {checkpoint: hash_of(checkpoint)} | hashes  # First, since it may soon be pruned.
+        there = location.sizes()
+        for path, name in hashes.items():
+            if there.get(name) != path.stat().st_size:
+                location.upload(path, name)
+        manifest = Manifest(
+            origin=str(origin),
+            version=status["version"],
+            checkpoint=hashes[checkpoint],
+            encoder=names,
+            status=status,
+            history=reports.history(_DECISIONS_SHOWN),
+        )
+        location.point_at(manifest)
+        self._recent.extend(
+            each.hashes for each in (before, manifest) if each and each.hashes not in self._recent
+        )
+        for name in there.keys() - manifest.hashes.union(*self._recent):
+            location.remove(name)
+
+    def _keep_uploading(self) -> None:
+        while self._wanted.wait():
+            self._wanted.clear()
+            is_last = self._stopping.is_set()
+            self._try_to_upload()
+            if is_last:
+                return
+            if self._stopping.wait(_RETRY_SECONDS if self.failure else _REST_SECONDS) or self.failure:
+                self._wanted.set()
+
+    def _try_to_upload(self) -> None:
+        before = self.failure
+        try:
+            self.upload()
+            self.failure = None
+        except (SlotstreamError, OSError) as error:
+            if self._wanted.is_set() and isinstance(error.__cause__ or error, FileNotFoundError):
+                return  # A newer version has come, and this one was pruned.
+            self.failure = str(error)
+        if self.failure and not before:
+            log.error("Cannot publish to the replicas: %s. Learning goes on", self.failure)
+        elif before and not self.failure:
+            log.info("Publishing to %s again", self.location.url)

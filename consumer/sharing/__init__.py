@@ -1,1 +1,0 @@
-"""Checkpoints in a shared location, for replicas on other machines."""

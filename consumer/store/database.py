@@ -1,0 +1,130 @@
+"""The SQLite database of a state folder: its connection, format and transactions."""
+
+import errno
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from slotstream.errors import SlotstreamError
+
+FORMAT = 3
+_FIRST_FORMAT = 2
+FILE = "store.sqlite"
+LISTED = "(SELECT value FROM json_each(?))"
+"""SQL for a list of any length, given as one JSON parameter."""
+_PATIENCE_SECONDS = 60
+_SCHEMA = Path(__file__).with_name("schema")
+
+
+class InUse(SlotstreamError):
+    """Another process holds the folder's lock."""
+
+
+class Store:
+    def __init__(self, state: Path, connection: sqlite3.Connection, begin: str) -> None:
+        self._begin = begin
+        self.state = state
+        self.connection = connection
+        self.execute = connection.execute
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All of the writes or none of them; and for reads, one unchanging view. They may nest."""
+        if self.connection.in_transaction:
+            yield
+            return
+        with self.connection:
+            self.execute(self._begin)
+            yield
+
+    def value(self, query: str, *parameters: object) -> Any:
+        """The first column of the first row, or None."""
+        row = self.execute(query, parameters).fetchone()
+        return None if row is None else row[0]
+
+    @contextmanager
+    def copied_to(self, folder: Path) -> "Iterator[Store]":
+        """Yields the copy, which keeps this store's format."""
+        with closing(sqlite3.connect(folder / FILE, isolation_level=None)) as copy:
+            self.connection.backup(copy)
+            yield Store(folder, copy, "BEGIN")
+
+
+def is_out_of_room(error: Exception) -> bool:
+    if isinstance(error, sqlite3.OperationalError):
+        return error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def open_for_writing(state: Path) -> Iterator[Store]:
+    """Create or upgrade the state folder, and lock it: only one process learns in it at a time."""
+    from filelock import FileLock, Timeout  # It imports asyncio, which `status` has no time for.
+
+    state.mkdir(mode=0o700, parents=True, exist_ok=True)  # It will hold what people said.
+    try:
+        lock = FileLock(state / "lock").acquire(blocking=False)
+    except Timeout:
+        raise InUse(f"another slotstream process is learning in {state}; stop it first") from None
+    with lock, _connected(state) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA cache_size = -131072")  # In KiB: the indexes of a million examples.
+        connection.execute("PRAGMA wal_autocheckpoint = 10000")  # Fewer pages would copy each index often.
+        connection.execute("PRAGMA journal_size_limit = 67108864")
+        _upgrade(connection)
+        yield Store(state, connection, "BEGIN IMMEDIATE")  # A deferred one would not wait for a lock.
+
+
+@contextmanager
+def open_for_reading(state: Path) -> Iterator[Store]:
+    """Works beside a running daemon, and on every format."""
+    with _existing(state) as connection:
+        connection.execute("PRAGMA query_only = ON")
+        yield Store(state, connection, "BEGIN")
+
+
+@contextmanager
+def open_for_asking(state: Path) -> Iterator[Store]:
+    """In the newest format, beside a running daemon. Only the `requests` table may be written."""
+    with _existing(state) as connection:
+        if _format(connection) < FORMAT:
+            with open_for_writing(state):
+                pass
+        yield Store(state, connection, "BEGIN")
+
+
+@contextmanager
+def _existing(state: Path) -> Iterator[sqlite3.Connection]:
+    if (state / FILE).is_file():
+        with _connected(state) as connection:
+            if _format(connection):
+                yield connection
+                return
+    raise SlotstreamError(f"{state} is not a state folder; `slotstream train` or `consume` makes one")
+
+
+@contextmanager
+def _connected(state: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(state / FILE, _PATIENCE_SECONDS, isolation_level=None)) as connection:
+            if (found := _format(connection)) > FORMAT:
+                raise SlotstreamError(f"{state} has format {found}, from a newer slotstream; upgrade")
+            if 0 < found < _FIRST_FORMAT:
+                raise SlotstreamError(f"{state} has format {found}, which no release wrote")
+            connection.execute("PRAGMA secure_delete = ON")
+            yield connection
+    except sqlite3.Error as error:
+        raise SlotstreamError(f"cannot use {state / FILE}: {error}") from error
+
+
+def _upgrade(connection: sqlite3.Connection) -> None:
+    numbers = range(max(_FIRST_FORMAT, _format(connection) + 1), FORMAT + 1)
+    if steps := "".join((_SCHEMA / f"{number}.sql").read_text("utf-8") for number in numbers):
+        connection.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {FORMAT}; COMMIT;")
+
+
+def _format(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])

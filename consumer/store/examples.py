@@ -1,0 +1,140 @@
+"""Questions about the stored examples."""
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import from_json
+
+from consumer.store.database import LISTED, Store
+from slotstream.utterance import Span, Utterance, text_key
+
+if TYPE_CHECKING:
+    from slotstream.events import Event
+
+IS_LEARNED = "EXISTS (SELECT 1 FROM examples WHERE text_key = {0} AND NOT held_out) OR {0} IN learned_texts"
+"""SQL for whether a text was ever given to training."""
+Fields = tuple[str, str | None, str | None]
+_span = partial(tuple.__new__, Span)  # `Span._make`, without a call into Python.
+
+
+def to_utterance(text: str, spans: str | None, intent: str | None) -> Utterance:
+    return Utterance(text, None if spans is None else tuple(map(_span, from_json(spans))), intent)
+
+
+class Examples:
+    """With `recent`, only that many of the newest examples are trained on."""
+
+    def __init__(self, store: Store, recent: int | None = None) -> None:
+        self._store, self._recent = store, recent
+
+    @property
+    def position(self) -> int:
+        """The end of the log of changes."""
+        return int(self._store.value("SELECT coalesce(max(position), 0) FROM changes"))
+
+    @property
+    def newest(self) -> int:
+        return int(self._store.value("SELECT coalesce(max(id), 0) FROM examples"))
+
+    @property
+    def too_old(self) -> int:
+        """The highest id that the recency limit leaves out."""
+        return 0 if self._recent is None else self.newest - self._recent
+
+    def for_training(self) -> Iterable[Fields]:
+        query = "SELECT text, spans, intent FROM examples WHERE NOT held_out AND id > ? ORDER BY id"
+        return self._store.execute(query, [self.too_old])
+
+    def as_events(self) -> "Iterator[Event]":
+        from slotstream.events import Event  # It loads too slowly for `status`.
+
+        for key, *fields in self._store.execute("SELECT key, text, spans, intent FROM examples ORDER BY id"):
+            yield Event(to_utterance(*fields), key.removeprefix("id:") if key.startswith("id:") else None)
+
+    def changed(self, after: int, up_to: int) -> dict[int, Utterance]:
+        """What there is to learn between two positions."""
+        changed = "SELECT example FROM changes WHERE position > ? AND position <= ?"
+        return dict(self._for_updates(f"id IN ({changed})", after, up_to))
+
+    def corrections(self, after: int, up_to: int, most: int = -1) -> list[int]:
+        """The newest between two positions, oldest first."""
+        query = "SELECT example FROM changes WHERE kind = 'corrected' AND position > ? AND position <= ?"
+        rows = self._store.execute(f"{query} ORDER BY position DESC LIMIT ?", (after, up_to, most))
+        return [example for (example,) in rows][::-1]
+
+    def for_rehearsal(self, ids: Iterable[int]) -> dict[int, Utterance]:
+        """Leaves out whatever has since been corrected, deleted, suspected or outdated."""
+        return dict(self._for_updates(f"id IN {LISTED}", json.dumps(list(ids))))
+
+    def sample(self, up_to: int, size: int) -> tuple[list[tuple[int, Utterance]], int]:
+        """A uniform sample of what was learned up to a position, and how many it stands for.
+
+        A hash of the id picks it, so samples overlap from one call to the next and stay in the feature cache.
+        """
+        learned = "NOT held_out AND id > ? AND id NOT IN (SELECT example FROM changes WHERE position > ?)"
+        picked = f"SELECT id FROM examples WHERE {learned} ORDER BY id * 2654435761 % 4294967296 LIMIT ?"
+        total = self._store.value(f"SELECT count(*) FROM examples WHERE {learned}", self.too_old, up_to)
+        return list(self._for_updates(f"id IN ({picked})", self.too_old, up_to, size)), total
+
+    def with_ids(self, ids: list[int]) -> dict[int, Utterance]:
+        return dict(self._select(f"id IN {LISTED}", json.dumps(ids)))
+
+    def with_texts(self, keys: list[int]) -> list[int]:
+        """The newest example with known slots for each text, so that a common text is scored once."""
+        scorable = f"text_key IN {LISTED} AND spans NOT NULL AND NOT suspect"
+        newest = f"SELECT max(id) FROM examples WHERE {scorable} GROUP BY text_key"
+        return sorted(example for (example,) in self._store.execute(newest, [json.dumps(keys)]))
+
+    def count_learned(self, texts: Iterable[str]) -> int:
+        query = f"SELECT count(*) FROM json_each(?) WHERE {IS_LEARNED.format('value')}"
+        return int(self._store.value(query, json.dumps([text_key(text) for text in texts])))
+
+    def count_held_out(self) -> int:
+        return int(self._store.value("SELECT count(*) FROM examples WHERE held_out"))
+
+    def held_out_texts(self) -> set[int]:
+        return {key for (key,) in self._store.execute("SELECT text_key FROM examples WHERE held_out")}
+
+    def never_hold_out(self, texts: Iterable[str]) -> None:
+        with self._store.transaction():
+            keys = ([text_key(text)] for text in texts)
+            self._store.connection.executemany("INSERT OR IGNORE INTO learned_texts VALUES (?)", keys)
+
+    def keys_with_text(self, text: str) -> list[str]:
+        query = "SELECT key FROM examples WHERE text_key = ? AND text = ?"
+        return [key for (key,) in self._store.execute(query, (text_key(text), text))]
+
+    def offsets(self, ids: Iterable[int]) -> list[dict[str, Any]]:
+        return self._offset_ranges(f"id IN {LISTED}", json.dumps(list(ids)))
+
+    def offsets_after(self, position: int) -> list[dict[str, Any]]:
+        return self._offset_ranges("id IN (SELECT example FROM changes WHERE position > ?)", position)
+
+    def suspect_offsets(self) -> list[dict[str, Any]]:
+        return self._offset_ranges("suspect")
+
+    def suspect(self, after: int) -> None:
+        self._store.execute("UPDATE examples SET suspect = 1 WHERE id > ? AND NOT suspect", [after])
+
+    def clear_suspects(self, up_to: int) -> None:
+        later = "SELECT example FROM changes WHERE position > ?"
+        self._store.execute(f"UPDATE examples SET suspect = 0 WHERE suspect AND id NOT IN ({later})", [up_to])
+
+    def _offset_ranges(self, condition: str, *parameters: object) -> list[dict[str, Any]]:
+        query = (
+            f"SELECT source, min(offset), max(offset), count(*) FROM examples WHERE {condition} GROUP BY 1"
+        )
+        names = ("source", "first", "last", "examples")
+        return [dict(zip(names, row, strict=True)) for row in self._store.execute(query, parameters)]
+
+    def _for_updates(self, condition: str, *parameters: object) -> Iterator[tuple[int, Utterance]]:
+        return self._select(
+            f"{condition} AND NOT held_out AND NOT suspect AND +id > ?", *parameters, self.too_old
+        )
+
+    def _select(self, condition: str, *parameters: object) -> Iterator[tuple[int, Utterance]]:
+        query = f"SELECT id, text, spans, intent FROM examples WHERE {condition} ORDER BY id"
+        for identifier, text, spans, intent in self._store.execute(query, parameters):
+            yield identifier, to_utterance(text, spans, intent)

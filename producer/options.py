@@ -1,0 +1,88 @@
+"""The options of every command that reads or writes a dataset."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import partial, wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from slotstream.cli.options import Decorator, option, setting, together
+
+if TYPE_CHECKING:
+    from slotstream.events import Row
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The sources that a command was given, and how to read them."""
+
+    sources: Sequence[str]
+    splits: Sequence[str] = ()
+    format: str | None = None
+    tag_names: Sequence[str] = ()
+    data: str | None = None
+
+    def rows(self) -> "Iterator[Row]":
+        from producer.readers import read  # Late, to keep `--help` quick.
+
+        return read(**asdict(self))
+
+    def includes(self, path: Path) -> bool:
+        return path.exists() and any(Path(each).exists() and path.samefile(each) for each in self.sources)
+
+
+def dataset(default_splits: str) -> Decorator:
+    """Gives the command one argument, `dataset`."""
+
+    def listed(_: click.Context, __: click.Parameter, value: str | None) -> list[str]:
+        return [each.strip() for each in value.split(",")] if value else []
+
+    def gathering(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def with_dataset(**given: Any) -> None:
+            command(Dataset(**{field.name: given.pop(field.name) for field in fields(Dataset)}), **given)
+
+        return with_dataset
+
+    section = "Reading SOURCE"
+    reading = partial(option, section=section)
+    return together(
+        click.argument("sources", metavar="SOURCE...", nargs=-1, required=True),
+        reading(
+            "--split",
+            "splits",
+            metavar="NAMES",
+            default=default_splits,
+            callback=listed,
+            help="Which to read, where SOURCE has splits.",
+        ),
+        reading(
+            "--format",
+            metavar="NAME",
+            help="Such as events, prodigy, conll, rasa or csv.  [default: recognised from the content]",
+        ),
+        reading(
+            "--tag-names",
+            metavar="NAMES",
+            callback=listed,
+            help="For tags that are numbers, as in O,B-city,I-city.",
+        ),
+        setting(
+            "--data",
+            metavar="FOLDER",
+            section=section,
+            help="Find named datasets here, and download nothing.",
+        ),
+        gathering,
+    )
+
+
+written_as: Decorator = option(
+    "--to", type=click.Choice(["events", "conll", "rasa"]), default="events", help="The format to write."
+)
+SOURCES = (
+    "SOURCE is a file of events or an annotation tool's export, perhaps gzipped; - for standard input; a "
+    "seq.in folder; a folder of splits; or demo, atis, snips, mit-restaurant or restaurants-8k."
+)

@@ -1,0 +1,1 @@
+"""The `linear` tagger: a CRF on hashed features."""

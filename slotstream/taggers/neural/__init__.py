@@ -1,0 +1,1 @@
+"""The training loop that the `rnn` and `transformer` taggers share, with their networks under it."""

@@ -1,0 +1,1 @@
+"""Pretrained encoders: fetching one, splitting words for it, and running it."""

@@ -1,0 +1,61 @@
+"""Tagging with one frozen network, or with the average of several."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from slotstream.taggers import crf
+from slotstream.taggers.batching import chunks, within
+from slotstream.taggers.labels import Labels
+from slotstream.taggers.neural.features import CHARACTERS_AT_ONCE, FeatureCache, Features
+from slotstream.taggers.neural.network import Network
+from slotstream.taggers.neural.parallel import for_each
+from slotstream.utterance import Prediction
+
+_CHARACTERS_FETCHED, _TOKENS_AT_ONCE = 300_000, 1024
+
+
+class Predictor:
+    """The CRF decodes the mean of the networks' scores, so the spans are valid however they disagree."""
+
+    def __init__(
+        self, networks: Sequence[Network], labels: Labels, features: FeatureCache, dtype: torch.dtype
+    ) -> None:
+        self._labels, self._features = labels, features
+        self._networks = [network.frozen(dtype) for network in networks]
+        transitions = torch.stack([network.transitions.data.float() for network in networks]).mean(0)
+        self._links = crf.links(transitions.cpu().numpy())
+
+    def tag(self, texts: Sequence[str], *, cache: bool) -> list[Prediction]:
+        predictions = [Prediction(text, []) for text in texts]
+        visible = [prediction for prediction in predictions if prediction.text.strip()]
+        visible.sort(key=lambda prediction: len(prediction.text))  # Less padding, where there is any.
+        if cache:
+            for chunk in chunks(visible, _CHARACTERS_FETCHED):
+                self._predict_from_cache(chunk)
+        else:
+            for_each(self._predict_afresh, list(chunks(visible, CHARACTERS_AT_ONCE)))
+        return predictions
+
+    def _predict_from_cache(self, predictions: list[Prediction]) -> None:
+        encoded = self._features.get([prediction.text for prediction in predictions])
+
+        def predict(batch: list[int]) -> None:
+            self._predict([predictions[i] for i in batch], self._features.joined([encoded[i] for i in batch]))
+
+        for_each(predict, within(list(range(len(encoded))), list(map(len, encoded)), _TOKENS_AT_ONCE))
+
+    def _predict_afresh(self, predictions: list[Prediction]) -> None:
+        self._predict(predictions, self._features.compute([prediction.text for prediction in predictions]))
+
+    @torch.inference_mode()
+    def _predict(self, predictions: list[Prediction], features: Features) -> None:
+        tag_scores, intent_chances = (
+            each[0] if len(each) == 1 else np.mean(each, axis=0)
+            for each in zip(*(network(features) for network in self._networks), strict=True)
+        )
+        self._labels.add_spans(
+            predictions, features.offsets, crf.decode(tag_scores, self._links, features.bounds)
+        )
+        self._labels.add_intents(predictions, intent_chances)

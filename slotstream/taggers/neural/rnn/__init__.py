@@ -1,0 +1,1 @@
+"""The `rnn` tagger: a BiLSTM on the features of a frozen encoder."""

@@ -1,0 +1,172 @@
+"""All that the `rnn` and `transformer` taggers do alike, which is everything but their networks."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+
+from slotstream.scoring import Report
+from slotstream.taggers import Progress, Recipe, Snapshot
+from slotstream.taggers.labels import Labels
+from slotstream.taggers.neural import ensemble
+from slotstream.taggers.neural.averaging import AveragedNetwork
+from slotstream.taggers.neural.features import FeatureCache
+from slotstream.taggers.neural.layers import converted, own_copy, with_weights
+from slotstream.taggers.neural.network import Network
+from slotstream.taggers.neural.predictor import Predictor
+from slotstream.taggers.neural.schedule import Epochs, shuffled_batches, warmup_cosine
+from slotstream.taggers.neural.trainer import Trainer
+from slotstream.taggers.neural.validation import BestKeeper, Part, stratified_folds
+from slotstream.utterance import Prediction, Utterance
+
+_LEAST_SLICES = 10  # Without folds, `keep_best` validates on at most a tenth.
+_MOST_VALIDATED = 1000
+# Once scored, a network learns its own fold too. Else an ensemble can do worse than one network.
+_FINISHING_EPOCH_SHARE, _FINISHING_RATE_SHARE = 0.4, 0.5
+
+
+class NeuralTagger(ABC):
+    epochs: ClassVar[Epochs]
+    update_share: ClassVar[float]
+    """An update's learning rate, as a share of full training's peak."""
+    stored_as: ClassVar[torch.dtype]
+    _predictor: Predictor | None
+
+    def __init__(
+        self, recipe: Recipe, features: FeatureCache, dtype: torch.dtype, rate: float, seed: int
+    ) -> None:
+        self.recipe, self._features, self._dtype = recipe, features, dtype
+        self.rate, self._seed = recipe.learning_rate or rate, seed
+        self._random = np.random.default_rng(seed)
+        self._start(Labels(), [AveragedNetwork(self._seeded_network())], [])
+
+    @abstractmethod
+    def _new_network(self) -> Network: ...
+
+    def _pretrained(self, examples: Sequence[Utterance], progress: Progress) -> Network | None:
+        """A network for every fold to start from."""
+        return None
+
+    def train(
+        self, examples: Sequence[Utterance], progress: Progress | None = None, fold: int | None = None
+    ) -> None:
+        recipe, labels = self.recipe, Labels()
+        examples = labels.admit(examples)
+        folds = range(recipe.folds) if fold is None else [fold]
+        epochs = recipe.epochs or self.epochs.count_for(len(examples))
+        finishing = max(1, int(epochs * _FINISHING_EPOCH_SHARE)) if recipe.folds > 1 else 0
+        total = recipe.pretrain_epochs + len(folds) * (epochs + finishing)
+
+        def stage(before: int, length: int) -> Progress:
+            return lambda done: progress((before + done * length) / total) if progress else None
+
+        if fold is not None:  # Else every network would start and shuffle alike.
+            self._random = np.random.default_rng([self._seed, fold])
+        self._start(labels, [], [])
+        start = self._pretrained(examples, stage(0, recipe.pretrain_epochs))
+        for number, (learned, validated) in enumerate(self._split(examples, folds)):
+            before = recipe.pretrain_epochs + number * (epochs + finishing)
+            network = AveragedNetwork(start or self._seeded_network())
+            network = self._fit(network, learned, validated, epochs, self.rate, stage(before, epochs))
+            if finishing:
+                if (f1 := self._report(network.average, validated).overall.f1) is not None:
+                    self.fold_f1.append(f1)
+                rate = self.rate * _FINISHING_RATE_SHARE
+                network = self._fit(network, examples, [], finishing, rate, stage(before + epochs, finishing))
+            self._networks.append(network)
+
+    def learn(self, examples: Sequence[Utterance]) -> None:
+        self._predictor = None
+        for _, batch in shuffled_batches(self._labels.admit(examples), self._features, self._random):
+            for network in self._networks:
+                network.step(*batch, self._labels, self.rate * self.update_share)
+
+    def tag(self, texts: Sequence[str], *, cache: bool = False) -> list[Prediction]:
+        predictor = self._predictor = self._predictor or self._predictor_of(self._stored_networks())
+        return predictor.tag(texts, cache=cache)
+
+    def uncache(self, texts: Sequence[str]) -> None:
+        self._features.drop(texts)
+
+    def snapshot(self) -> Snapshot:
+        weights = ensemble.named_together(
+            [network.state_dict() for network in self._stored_networks(copy=True)]
+        )
+        config = {"labels": self._labels.to_dict(), "steps": self._networks[0].steps, "fold_f1": self.fold_f1}
+        return Snapshot(self.recipe, config, {name: tensor.cpu().numpy() for name, tensor in weights.items()})
+
+    def restored(self, snapshot: Snapshot) -> Self:
+        twin, config, like = copy.copy(self), snapshot.config, self._networks[0].average
+        weights = {
+            name: torch.from_numpy(a).to(like.transitions.device) for name, a in snapshot.arrays.items()
+        }
+        networks = [
+            AveragedNetwork(with_weights(like, each), config["steps"])
+            for each in ensemble.named_apart(weights)
+        ]
+        twin._start(Labels(**config["labels"]), networks, config.get("fold_f1", []))
+        return twin
+
+    def _start(self, labels: Labels, networks: list[AveragedNetwork], fold_f1: list[float]) -> None:
+        self._labels, self._networks, self.fold_f1 = labels, networks, fold_f1
+        self._predictor = None
+
+    def _seeded_network(self) -> Network:
+        torch.manual_seed(int(self._random.integers(1 << 32)))
+        return self._new_network()
+
+    def _stored_networks(self, *, copy: bool = False) -> list[Network]:
+        """Rounded as a checkpoint is, so that a tagger and its checkpoint answer alike."""
+        return [converted(each.average, lambda w: w.to(self.stored_as, copy=copy)) for each in self._networks]
+
+    def _predictor_of(self, networks: Sequence[Network]) -> Predictor:
+        return Predictor(networks, self._labels, self._features, self._dtype)
+
+    def _split(
+        self, examples: Sequence[Utterance], folds: Sequence[int]
+    ) -> list[tuple[Sequence[Utterance], list[Utterance]]]:
+        """What each fold learns and validates on. The seed alone decides, so folds can be trained apart."""
+        parts = self.recipe.folds
+        if parts == 1 and not self.recipe.keep_best:
+            return [(examples, [])]
+        parts = parts if parts > 1 else max(_LEAST_SLICES, len(examples) // _MOST_VALIDATED)
+        fold_of = stratified_folds(examples, parts, np.random.default_rng(self._seed))
+        held = (self._random.permutation(np.flatnonzero(fold_of == fold))[:_MOST_VALIDATED] for fold in folds)
+        return [
+            (Part(examples, np.flatnonzero(fold_of != fold)), list(Part(examples, indices)))
+            for fold, indices in zip(folds, held, strict=True)
+        ]
+
+    def _report(self, network: Network, validated: list[Utterance]) -> Report:
+        predictions = self._predictor_of([network]).tag([each.text for each in validated], cache=True)
+        return Report().add(validated, predictions)
+
+    def _fit(
+        self,
+        start: AveragedNetwork,
+        learned: Sequence[Utterance],
+        validated: list[Utterance],
+        epochs: int,
+        rate: float,
+        progress: Progress,
+    ) -> AveragedNetwork:
+        def score(network: Network) -> float:
+            found = self._report(network, validated)
+            return found.overall.f1 or found.intent_accuracy or 0.0
+
+        trainer, steps = Trainer(start.average), start.steps
+        keeper = BestKeeper(score, epochs) if self.recipe.keep_best and validated else None
+        for done, batch in shuffled_batches(learned, self._features, self._random, epochs):
+            trainer.step(*batch, self._labels, rate * (warmup_cosine(done) if self.recipe.cosine else 1))
+            steps += 1
+            progress(done)
+            if keeper:
+                keeper.check_if_due(trainer.network, done)
+        if keeper:
+            keeper.check_if_due(trainer.network, 1)
+        return AveragedNetwork(
+            (keeper and keeper.best) or own_copy(trainer.network), steps
+        )  # Without the optimiser.

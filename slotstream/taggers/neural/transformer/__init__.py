@@ -1,0 +1,1 @@
+"""The `transformer` tagger: an encoder that is fine-tuned."""

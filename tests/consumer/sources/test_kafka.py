@@ -1,0 +1,161 @@
+"""The producer and the Kafka source against a real broker."""
+
+import shutil
+from contextlib import ExitStack, closing
+
+import httpx
+import pytest
+from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
+
+from consumer.sources.kafka import KafkaSource
+from consumer.store.records import KafkaCursor, kafka_cursor
+from slotstream import broker as connection
+from slotstream.errors import SlotstreamError
+from slotstream.events import encode
+from tests.broker import free_port
+from tests.support.helpers import DEMO, cli, cli_json, started, wait_for
+from tests.support.kafka import contents, drained, send
+
+
+@pytest.fixture
+def admin(broker):
+    with closing(KafkaAdminClient(bootstrap_servers=broker.servers)) as admin:
+        yield admin
+
+
+@pytest.fixture
+def source(topic, monkeypatch):
+    monkeypatch.setattr("consumer.sources.kafka._LOOK_EVERY_SECONDS", 0.2)
+    with closing(KafkaSource(topic, topic.name)) as source:
+        yield source
+
+
+def flags(topic):
+    return "--bootstrap-servers", topic.servers, "--topic", topic.name
+
+
+def test_produce_creates_the_topic_and_delivers_everything(topic, source):
+    assert source.poll(10, 0) == []
+    assert not source.is_caught_up()
+    assert cli_json("produce", "demo", *flags(topic), "--shuffle") == {"delivered": len(DEMO)}
+    rows = drained(source)
+    assert sorted(contents(rows), key=encode) == sorted(DEMO, key=encode)
+    assert len({row.source for row in rows}) == 3
+
+
+def test_events_about_one_example_stay_in_order(topic, source):
+    versions = [event._replace(id="same") for event in DEMO[:40]]
+    send(topic, versions, partitions=3)
+    assert contents(drained(source)) == versions
+
+
+def test_a_send_that_the_broker_refuses_fails_the_command(topic, admin):
+    admin.create_topics({topic.name: {"configs": {"max.message.bytes": "100"}}}, wait_for_metadata=True)
+    with pytest.raises(SlotstreamError, match="MessageSizeTooLarge"):
+        send(topic, DEMO[:1])
+
+
+def test_no_broker_is_a_clear_error(monkeypatch):
+    monkeypatch.setattr(connection, "TIMEOUT_MS", 500)
+    result = cli(
+        "produce", "demo", "--bootstrap-servers", f"127.0.0.1:{free_port()}", "--topic", "t", status=1
+    )
+    assert "no answer from Kafka at 127.0.0.1" in result.stderr
+
+
+def test_aborted_transactions_are_not_read_and_their_gaps_are_no_lag(topic, source):
+    send(topic, DEMO[:1])
+    with closing(KafkaProducer(bootstrap_servers=topic.servers, transactional_id=topic.name)) as producer:
+        producer.init_transactions()
+        for event, ending in (DEMO[1], producer.commit_transaction), (DEMO[2], producer.abort_transaction):
+            producer.begin_transaction()
+            producer.send(topic.name, encode(event)).get()
+            ending()
+    assert contents(drained(source)) == DEMO[:2]
+
+
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+def test_every_codec_and_tombstones_are_read(topic, source, codec):
+    send(topic, [])
+    with closing(KafkaProducer(bootstrap_servers=topic.servers, compression_type=codec)) as producer:
+        for value in encode(DEMO[0]) + b" " * 500, None:
+            producer.send(topic.name, value, key=b"\xff\xfe", headers=[("h", b"\xff")])
+    assert contents(drained(source)) == [DEMO[0], None]
+
+
+def test_new_partitions_and_a_recreated_topic_are_followed(topic, source, admin):
+    send(topic, DEMO[:20])
+    drained(source)
+    admin.create_partitions({topic.name: 3})
+    wait_for(lambda: len(admin.describe_topics([topic.name])[0]["partitions"]) == 3)
+    send(topic, DEMO[20:50])
+    assert set(contents(drained(source))) == set(DEMO[20:50])
+    admin.delete_topics([topic.name])
+    wait_for(lambda: topic.name not in admin.list_topics())
+    send(topic, DEMO[50:150], partitions=3)
+    assert set(contents(drained(source))) == set(DEMO[50:150])
+
+
+def test_events_that_retention_took_are_reported(store, topic, source, admin, caplog):
+    send(topic, DEMO[:30])
+    admin.delete_records({TopicPartition(topic.name, 0): 25})
+    kafka_cursor(topic.name).write(store, KafkaCursor(offsets={0: 10}))
+    source.resume(store)
+    assert contents(drained(source)) == DEMO[25:30]
+    assert "Retention took up to 15 unread events" in caplog.text
+    source.save_cursor(store)
+    assert kafka_cursor(topic.name).read(store).lost == 15
+
+
+def test_a_tombstone_deletes_what_came_with_its_key_only_if_asked_to(topic, linear):
+    def run(*messages, options=()):
+        with closing(KafkaProducer(bootstrap_servers=topic.servers)) as producer:
+            for key, value in messages:
+                producer.send(topic.name, value, key=key).get()
+        with started("consume", linear, *flags(topic), "--until-idle", *options) as daemon:
+            assert daemon.process.wait(60) == 0
+        return daemon.status()["examples"], daemon.status()["rejected"]
+
+    send(topic, [])
+    first, second, third = (b"\0\0\0\0\x07" + encode(event) for event in DEMO[800:803])
+    sent = (b"ann", first), (b"ann", second), (b"ann", b"{"), (b"bo", third), (None, encode(DEMO[803]))
+    assert run(*sent, (b"ann", None)) == (804, 1)
+    assert run((b"ann", None), (b"nobody", None), *sent[:3], options=["--tombstones"]) == (802, 0)
+
+
+def test_a_batch_job_gives_up_on_a_broker_that_never_answers():
+    nobody = connection.Topic(f"127.0.0.1:{free_port()}", "t")
+    with (
+        closing(KafkaSource(nobody, "g", patience=0.5)) as source,
+        pytest.raises(SlotstreamError, match="no answer"),
+    ):
+        drained(source)
+
+
+def test_the_daemon_waits_for_the_broker_and_resumes_from_its_own_offsets(broker, topic, linear, tmp_path):
+    state, late = linear, shutil.copytree(linear, tmp_path / "late")
+    send(topic, DEMO[800:900], partitions=3)
+    with started("consume", state, *flags(topic), "--group", topic.name) as daemon, ExitStack() as stack:
+        daemon.wait_for(lambda: daemon.status()["examples"] == 900)
+        broker.stop()
+        try:
+            daemons = daemon, stack.enter_context(started("consume", late, *flags(topic)))
+            for each in daemons:
+                each.wait_for(lambda url=each.url: "broker" in httpx.get(f"{url}/healthz").text)
+                assert httpx.get(f"{each.url}/readyz").status_code == 200
+        finally:
+            broker.start()
+        send(topic, DEMO[900:1000])
+        for each in daemons:
+            each.wait_for(lambda status=each.status: status()["examples"] == 1000)
+            each.wait_for(lambda url=each.url: httpx.get(f"{url}/healthz").is_success)
+    send(topic, DEMO[1000:1050])
+    with started("consume", state, *flags(topic), "--group", topic.name) as daemon:
+        daemon.wait_for(lambda: daemon.status()["examples"] == 1050)
+        assert daemon.wait_for(lambda: daemon.metric("slotstream_events_total")) == 50
+        with closing(KafkaAdminClient(bootstrap_servers=topic.servers)) as admin:
+
+            def committed():
+                return sum(each.offset for each in admin.list_group_offsets(topic.name)[topic.name].values())
+
+            daemon.wait_for(lambda: committed() == 250)

@@ -1,0 +1,173 @@
+"""The HTTP API of a real daemon and a real replica."""
+
+import json
+import os
+import signal
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import httpx
+import pytest
+
+import slotstream
+from consumer.store.database import open_for_writing
+from consumer.web import batcher
+from consumer.web.batcher import Batcher, Overloaded
+from slotstream.api import MAX_BODY_BYTES, MAX_TEXTS
+from slotstream.utterance import Prediction
+from tests.support.helpers import DEMO, cli, cli_json, started, write_events
+
+TEXTS = [event.utterance.text for event in DEMO[:20]]
+
+
+@pytest.fixture(scope="module")
+def replica(trained):
+    with started("serve", trained) as replica:
+        yield replica
+
+
+def tag(server, texts, **options):
+    return httpx.post(f"{server.url}/v1/tag", json={"texts": texts}, timeout=60, **options)
+
+
+def test_http_python_and_the_command_line_agree(replica, trained):
+    texts = ["🚕 to Bergen", "", *TEXTS]
+    expected = [prediction.to_dict() for prediction in slotstream.load(trained).tag(texts)]
+    assert tag(replica, texts).json() == {"results": expected}
+    lines = cli("query", *texts, "--url", replica.url, "--json").stdout.splitlines()
+    assert [json.loads(line) for line in lines] == expected
+    assert tag(replica, []).json() == {"results": []}
+    by_url = cli_json("status", "--url", replica.url, env={"SLOTSTREAM_STATE": "outranked"})
+    assert by_url == cli_json("status", "--state", trained) | {"problems": []}
+
+
+def test_the_client_keeps_within_the_limits(replica):
+    texts = ["hi"] * (MAX_TEXTS + 1) + ["é" * 19_000] * 30
+    assert cli("query", *texts, "--url", replica.url).stdout.count("\n") == len(texts)
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "cause"),
+    [
+        (b"private", 422, "Invalid JSON"),
+        (b'{"text": "private"}', 422, "texts: Field required"),
+        (b'{"texts": "private"}', 422, "array"),
+        (b'{"texts": ["private", 5]}', 422, "texts.1"),
+        (b'{"texts": ["\\ud83d"]}', 422, "Invalid JSON"),
+        (json.dumps({"texts": ["a"] * (MAX_TEXTS + 1)}), 422, "at most 1000"),
+        (json.dumps({"texts": ["private" * 3000]}), 422, "at most 20000"),
+        (iter([b" " * MAX_BODY_BYTES, b" "]), 413, "1000000 bytes"),
+    ],
+    ids=lambda value: "" if not isinstance(value, int) else None,
+)
+def test_a_bad_request_is_told_why(replica, body, status, cause):
+    answer = httpx.post(f"{replica.url}/v1/tag", content=body)
+    assert answer.status_code == status
+    assert cause in answer.json()["detail"]
+    assert "private" not in answer.text
+
+
+def test_the_api_is_described_and_shows_no_stored_utterance(replica):
+    description = httpx.get(f"{replica.url}/openapi.json").json()
+    paths = {"/v1/status", "/v1/history", "/metrics", "/healthz", "/readyz"}
+    assert description["paths"].keys() == paths | {"/v1/tag"}
+    assert "version" in description["components"]["schemas"]["Prediction"]["properties"]
+    for path in paths:
+        answer = httpx.get(replica.url + path)
+        assert answer.status_code == 200
+        assert not any(event.utterance.text in answer.text for event in DEMO[:800])
+
+
+def test_without_a_token_only_loopback_names_are_answered(replica):
+    for host, status in ("localhost:1", 200), ("[::1]:1", 200), ("rebound.example", 403):
+        assert tag(replica, ["hi"], headers={"Host": host}).status_code == status
+
+
+@pytest.mark.parametrize("command", ["serve", "consume"])
+def test_another_address_needs_a_token_or_a_choice(trained, command):
+    assert "--no-auth" in cli(command, "--state", trained, "--host", "0.0.0.0", status=1).stderr
+
+
+def test_a_token_guards_all_but_the_health_checks(trained):
+    with started("serve", trained, env=os.environ | {"SLOTSTREAM_TOKEN": "s3cret"}) as server:
+        for path in ("/v1/status", "/v1/history", "/metrics"):
+            assert httpx.get(server.url + path).status_code == 401
+        assert httpx.get(f"{server.url}/healthz").status_code == 200
+        assert "401" in cli("query", "hi", "--url", server.url, "--token", "wrong", status=1).stderr
+        assert cli_json("query", "hi", "--url", server.url, "--token", "s3cret")["version"] == 1
+        server.process.send_signal(signal.SIGTERM)
+        assert server.process.wait(30) == 0
+    assert "s3cret" not in server.log.read_text()
+
+
+def test_queries_never_fail_from_no_model_through_updates_a_retrain_and_a_swap(tmp_path):
+    state = tmp_path / "state"
+    with open_for_writing(state):
+        pass
+    with started("consume", state, "--log-json") as daemon, started("serve", state) as replica:
+        for server in (daemon, replica):
+            assert (answer := tag(server, ["hi"])).status_code == 503
+            assert "no model" in answer.json()["detail"]
+            assert httpx.get(f"{server.url}/readyz").status_code == 503
+            assert httpx.get(f"{server.url}/healthz").status_code == 200
+        write_events(state / "inbox.jsonl", DEMO[:150])
+        daemon.wait_for(lambda: httpx.get(f"{replica.url}/readyz").is_success)
+        write_events(state / "inbox.jsonl", DEMO[150:250])
+
+        def versions_until_the_swap(server):
+            seen = []
+
+            def swapped():
+                status = daemon.status()
+                (result,) = tag(server, ["Oslo weather"]).raise_for_status().json()["results"]
+                seen.append(result["version"])
+                return status["decisions"]["swap"] and result["version"] >= status["version"]
+
+            daemon.wait_for(swapped)
+            return seen
+
+        with ThreadPoolExecutor() as pool:
+            for seen in pool.map(versions_until_the_swap, [daemon, replica, daemon]):
+                assert seen == sorted(seen)
+                assert seen[-1] > seen[0]
+        assert daemon.status()["examples"] == 250
+    lines = [json.loads(line) for line in daemon.log.read_text().splitlines()]
+    assert sum("kind" in line for line in lines) == sum(daemon.status()["decisions"].values())
+    assert not any(text in daemon.log.read_text() for text in TEXTS)
+
+
+def test_a_stuck_loop_is_unhealthy_and_still_answers(state):
+    with (
+        started("consume", state, "--stuck-after", 2) as daemon,
+        closing(sqlite3.connect(state / "store.sqlite")) as blocker,
+    ):
+        blocker.execute("BEGIN IMMEDIATE")
+        write_events(state / "inbox.jsonl", DEMO[800:801])
+        daemon.wait_for(lambda: "on one batch" in httpx.get(f"{daemon.url}/healthz").text)
+        assert tag(daemon, ["hi"]).status_code == 200
+
+
+def test_requests_that_arrive_together_are_tagged_together(monkeypatch):
+    monkeypatch.setattr(batcher, "MAX_WAITING_CHARACTERS", 200)
+    batches, busy, carry_on = [], threading.Event(), threading.Event()
+
+    class SlowModel:
+        def tag(self, texts):
+            busy.set()
+            carry_on.wait()
+            batches.append(texts)
+            return [Prediction(text, []) for text in texts]
+
+    queue = Batcher(SlowModel)
+    requests = [["a"], ["b", "c"], [], ["d"]]
+    answers = [queue.submit(requests[0])]
+    busy.wait()
+    answers += map(queue.submit, requests[1:])
+    with pytest.raises(Overloaded):
+        queue.submit(["e" * 150])
+    carry_on.set()
+    assert [[prediction.text for prediction in answer.result()] for answer in answers] == requests
+    assert batches == [["a"], ["b", "c", "d"]]
+    queue.close()
