@@ -11,7 +11,7 @@ from benchmarks import streams
 from benchmarks.report import print_table
 from consumer.learning.scored import tally
 from consumer.store.database import open_for_writing
-from consumer.store.intake import Intake
+from consumer.store.editor import Editor
 from consumer.store.reservoir import StoredReservoir
 from policy import evidence
 from policy.settings import Settings
@@ -26,7 +26,7 @@ TRAINED_ON, DISTINCT, REPEATS = 1500, 1500, 1000
 def reservoir_of(utterances, seed):
     with tempfile.TemporaryDirectory() as folder, open_for_writing(Path(folder)) as store:
         reservoir = StoredReservoir(store, Settings(seed=seed))
-        Intake(store, reservoir).accept(Row("", n, e) for n, e in enumerate(streams.with_ids(utterances)))
+        Editor(store, reservoir).accept(Row("", n, e) for n, e in enumerate(streams.with_ids(utterances)))
         return list(reservoir.examples().values())
 
 

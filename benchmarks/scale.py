@@ -13,8 +13,8 @@ from benchmarks import processes
 from benchmarks.report import note, print_machine, print_table
 from benchmarks.streams import ever_new
 from consumer.store.database import open_for_writing
+from consumer.store.editor import Editor
 from consumer.store.examples import Examples
-from consumer.store.intake import Intake
 from consumer.store.reservoir import StoredReservoir
 from policy.settings import Settings
 from slotstream.checkpoints import Checkpoints
@@ -36,7 +36,7 @@ def grow_by_learning(state, events, size, *options):
 def grow_by_storing(state, events):
     """Store them and mark them as learned, which spares `rnn` a quarter of an hour."""
     with open_for_writing(state) as store:
-        Intake(store, StoredReservoir(store, Settings())).accept(
+        Editor(store, StoredReservoir(store, Settings())).accept(
             Row("bulk", n, e) for n, e in enumerate(events)
         )
         checkpoints = Checkpoints(state)

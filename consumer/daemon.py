@@ -11,7 +11,7 @@ from pathlib import Path
 
 from consumer.health import Health
 from consumer.learning.learner import Learner
-from consumer.learning.opening import choose_recipe, open_learner
+from consumer.learning.opening import choose_recipe, choose_settings, open_learner
 from consumer.learning.operations import answer_requests
 from consumer.replicas.location import Location
 from consumer.replicas.uploader import Uploader, remember
@@ -21,12 +21,11 @@ from consumer.sources import MOST_BYTES, Source
 from consumer.status import FolderReports
 from consumer.store.database import Store, is_out_of_room, open_for_writing
 from consumer.store.history import Entry
-from consumer.store.intake import MAX_BATCH
+from consumer.store.receipt import MAX_BATCH
 from consumer.store.records import NAME
 from consumer.web.access import Access
 from consumer.web.app import Service
 from consumer.web.server import serving, spare_queries_from_collection
-from policy.settings import Settings
 from slotstream.errors import SlotstreamError
 from slotstream.events import Row
 from slotstream.model import Model
@@ -45,8 +44,8 @@ _LAST_UPLOAD_SECONDS = 20
 @dataclass(frozen=True)
 class DaemonSettings:
     state: Path
-    policy: Settings
     access: Access
+    policy: Choice = field(default_factory=dict)
     model: Choice = field(default_factory=dict)
     batch_wait: float = 0.5
     max_batch: int = MAX_BATCH
@@ -101,6 +100,7 @@ class _Loop:
     ) -> None:
         self._settings, self._store, self._recipe, self._source = settings, store, recipe, source
         self._uploader, self._health, self._service, self._announce = uploader, health, service, announce
+        self._policy = choose_settings(store, settings.policy)
         self._retrainer = SubprocessRetrainer(
             settings.state, ray_address=settings.ray_address, falling_back=self._falling_back
         )
@@ -138,7 +138,7 @@ class _Loop:
         self._source.resume(self._store)
         learner = open_learner(
             self._store,
-            self._settings.policy,
+            self._policy,
             self._recipe,
             self._retrainer,
             announce=self._decided,
@@ -171,7 +171,7 @@ class _Loop:
 
     def _next_batch(self, wait: float) -> list[Row]:
         """Close at the batch size or after a short wait. Under a backlog, take more, and wait for none."""
-        source, size = self._source, self._settings.policy.batch
+        source, size = self._source, self._policy.batch
         was_behind, rows = source.lag > 0, source.poll(size, wait)
         deadline = time.monotonic() + self._settings.batch_wait
         while rows and sum(len(row.payload) for row in rows) < MOST_BYTES:

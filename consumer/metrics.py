@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 
 from consumer.status import Reports
 from consumer.store.history import Entry
-from consumer.store.intake import Outcome, Receipt
+from consumer.store.receipt import Outcome, Receipt
 from policy.decision import EXPLANATIONS
 from slotstream.errors import REJECTION_CODES, NoModel
 

@@ -28,6 +28,7 @@ _NOTHING_SERVED: dict[str, Any] = {
     **dict.fromkeys(field.name for field in fields(Recipe)),
     **dict.fromkeys(["reservoir_f1", "reservoir_f1_interval", "cross_validation_f1"]),
     "held": False,
+    "pins": 0,
     "slots": {},
 }
 
@@ -63,6 +64,7 @@ def read_status(state: Path) -> dict[str, Any]:
         recent = history.read(store, last=min(policy.refusals or 1, _REFUSALS_SHOWN) + 1)
         refused = [offsets for entry in recent if entry.is_refusal for offsets in entry.offsets]
         examples, rejected = Examples(store), rejections.count_by_code(store)
+        totals = TOTALS.read(store)
         shown = asdict(served) if served else _NOTHING_SERVED
         return {
             "name": NAME.read(store) or state.resolve().name,
@@ -70,13 +72,15 @@ def read_status(state: Path) -> dict[str, Any]:
             "kept_versions": Checkpoints(state).versions(),
             "waiting_offsets": examples.offsets_after(served.position) if served and served.held else [],
             "lost_events": sum(cursor.lost for cursor in kafka_cursors(store)),
-            "examples": TOTALS.read(store).examples,
+            "examples": totals.examples,
+            "stale": totals.stale,
             "held_out": examples.count_held_out(),
             "rejected": sum(rejected.values()) + PRUNED_REJECTIONS.read(store),
             "rejected_by_code": rejected,
             "latest_rejections": rejections.latest_reasons(store, _REJECTIONS_SHOWN),
             "policy": settings.name if settings else None,
             "epsilon": settings.epsilon if settings else None,
+            "recent": settings.recent if settings else None,
             "reference_f1": policy.reference,
             "live_f1": _live_f1(recent),
             "refusals": policy.refusals,

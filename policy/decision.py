@@ -16,6 +16,7 @@ class Kind(StrEnum):
     ROLLBACK = "rollback"  # An earlier checkpoint is served.
     RESUME = "resume"
     FORGET = "forget"
+    RENAME = "rename"
 
 
 class Reason(StrEnum):
@@ -50,7 +51,7 @@ EXPLANATIONS: dict[tuple[Kind, Reason], str] = {
     (Kind.INCREMENTAL, R.BACKING_OFF): "it is too soon after the last retrain",
     (Kind.INCREMENTAL, R.NOT_SCHEDULED): "this policy has no retrain due",
     (Kind.INCREMENTAL, R.NOT_FINITE): "the update broke the weights and was undone",
-    (Kind.INCREMENTAL, R.CORRECTION): "a correction was repeated until it was learned",
+    (Kind.INCREMENTAL, R.CORRECTION): "pins and corrections were brought up to date",
     (Kind.INCREMENTAL, R.WORSE): "learning a correction would cost too much F1",
     (Kind.RETRAIN, R.ASKED): "`retrain` asked for one",
     (Kind.RETRAIN, R.F1_DROP): "F1 fell by more than ε",
@@ -70,6 +71,7 @@ EXPLANATIONS: dict[tuple[Kind, Reason], str] = {
     (Kind.ROLLBACK, R.DAMAGED): "fell back from the served checkpoint",
     (Kind.RESUME, R.REQUESTED): "learning goes on from the held version",
     (Kind.FORGET, R.REQUESTED): "`forget` removed examples or rejections",
+    (Kind.RENAME, R.REQUESTED): "a label has a new name",
 }
 """Every pair that can occur."""
 
@@ -90,3 +92,4 @@ class Decision:
     reference_f1: float | None = None
     anchor_f1: float | None = None
     live_f1: float | None = None
+    detail: str | None = None

@@ -82,13 +82,6 @@ class Policy:
             self._change(batches=0)
         return replace(decision, kind=kind, reason=reason)
 
-    def after_repeating_corrections(self, comparison: Comparison) -> Decision:
-        """If that is refused it is undone, which leaves nothing waiting to be published."""
-        decision = self._guard_update(comparison)
-        self._change(refusals=0)
-        reason = Reason.CORRECTION if decision.publish else Reason.WORSE
-        return replace(decision, reason=reason, rewind=not decision.publish, suspect_after=None)
-
     def after_broken_update(self) -> Decision:
         self._change(refusals=self._state.refusals + 1)
         return Decision(Kind.INCREMENTAL, Reason.NOT_FINITE, publish=False, rewind=True)

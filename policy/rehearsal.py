@@ -59,7 +59,7 @@ class Rehearsal:
         """
         fresh, usual_batch = len(batch), self._settings.batch
         unfamiliar = {
-            label for label in set().union(*batch.values()) if len(self._by_label[label]) < _FAMILIAR
+            label for label in set().union(*batch.values()) if len(self._by_label.get(label, ())) < _FAMILIAR
         }
         is_novel = fresh - sum(map(unfamiliar.isdisjoint, batch.values())) >= fresh / 2
         for example, labels in batch.items():

@@ -21,7 +21,8 @@ class Reservoir(Generic[T]):
 
     The first capacity / share items are sampled by selection, which fills the reservoir exactly at the
     last of them. Independent coin tosses would fill it early or late, and so favour one end of the stream.
-    From there on this is Algorithm R. With a `horizon`, the caller removes items older than that many,
+    From there on this is Algorithm R, except that places which were emptied fill again at the first pace.
+    With a `horizon`, the caller removes items older than that many,
     and the chance stops falling, so that the sample follows the recent stream.
 
     >>> reservoir = Reservoir(3, np.random.default_rng(0))
@@ -44,6 +45,8 @@ class Reservoir(Generic[T]):
         self.seen += 1
         if self.seen <= self._filled_at and self._horizon is None:
             chance = (self._capacity - self._selected) / (self._filled_at - self.seen + 1)
+        elif len(self.items) < self._capacity and self._horizon is None:
+            chance = self._share
         else:
             chance = min(self._share, self._capacity / min(self.seen, self._horizon or self.seen))
         if (draw := self._random.random()) >= chance:

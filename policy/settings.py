@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 POLICY_NAMES = "default, paper, always, never or every:N"
@@ -39,6 +40,20 @@ class Settings:
         """
         defaults = replace(cls(name), **_OWN_DEFAULTS.get(name, {}))
         return replace(defaults, **{key: value for key, value in chosen.items() if value is not None})
+
+    def changed(self, choice: Mapping[str, Any]) -> "Settings":
+        """Another policy brings its own defaults, but leaves what the user chose. `recent=0` means none.
+
+        >>> later = Settings.named("always", epsilon=1, recent=50).changed({"name": "default", "recent": 0})
+        >>> later.epsilon, later.reservoir, later.recent
+        (1, 500, None)
+        """
+        usual = asdict(Settings.named(self.name))
+        chosen = {key: value for key, value in asdict(self).items() if value != usual[key]}
+        chosen |= {key: value for key, value in choice.items() if value is not None}
+        return Settings.named(
+            chosen.pop("name", self.name), **chosen | {"recent": chosen.get("recent") or None}
+        )
 
     @property
     def holds_out(self) -> bool:

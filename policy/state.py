@@ -14,7 +14,7 @@ class Due(StrEnum):
     REQUIRED = "required"
     """By `train`, by a change of settings, or because the model is lost or has too many labels."""
     FORGETTING = "forgetting"
-    """The served model has learned examples that `forget` removed."""
+    """The served model has learned examples that `forget` removed, or a merge that was undone."""
 
     @property
     def faces_guard(self) -> bool:

@@ -11,7 +11,7 @@ import click
 from producer import options as data
 from slotstream.cli import options
 from slotstream.cli.help import Sectioned
-from slotstream.cli.output import counted, err, good_events, print_json, progress_bar
+from slotstream.cli.output import accounted, counted, err, good_events, print_json, progress_bar
 from slotstream.errors import SlotstreamError
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @options.option(
     "--to", "file", type=click.Path(dir_okay=False, path_type=Path), help="Append to a followed file instead."
 )
+@data.restore
 @options.setting("--partitions", type=click.IntRange(1), default=3, help="If the topic has to be created.")
 @options.setting(
     "--rate", type=click.FloatRange(0, min_open=True), help="Events a second.  [default: no limit]"
@@ -54,7 +55,8 @@ def produce(
     from producer import replay
 
     shape = {
-        name: chosen.pop(name) for name in ("shuffle", "by_intent", "limit", "noise", "noise_at", "seed")
+        name: chosen.pop(name)
+        for name in ("shuffle", "by_intent", "limit", "noise", "noise_at", "seed", "restore")
     }
     topic = None if file else options.take_topic(chosen)
     target = topic.name if topic else file
@@ -120,10 +122,15 @@ def _shaped(
     noise: int,
     noise_at: int,
     seed: int,
+    restore: bool,
 ) -> "Iterable[Event]":
     from slotstream import ordering
+    from slotstream.events import Event
 
-    events: Iterable[Event] = good_events(dataset.rows(), None if shuffle else limit)
+    rows = accounted(dataset.rows(restore=restore), None if shuffle else limit)
+    events: Iterable[Event] = (
+        row.content._replace(updated_at=row.time) for row in rows if isinstance(row.content, Event)
+    )
     if shuffle:
         events = list(islice(ordering.shuffled(events, seed), limit))
     if by_intent:

@@ -24,10 +24,19 @@ class Dataset:
     tag_names: Sequence[str] = ()
     data: str | None = None
 
-    def rows(self) -> "Iterator[Row]":
+    def rows(self, *, restore: bool = False) -> "Iterator[Row]":
         from producer.readers import read  # Late, to keep `--help` quick.
+        from slotstream.events import Event
 
-        return read(**asdict(self))
+        rows = read(**asdict(self))
+        if not restore:
+            return rows
+        return (
+            row._replace(content=row.content._replace(restore=True))
+            if isinstance(row.content, Event)
+            else row
+            for row in rows
+        )
 
     def includes(self, path: Path) -> bool:
         return path.exists() and any(Path(each).exists() and path.samefile(each) for each in self.sources)
@@ -79,6 +88,11 @@ def dataset(default_splits: str) -> Decorator:
     )
 
 
+restore: Decorator = option(
+    "--restore",
+    is_flag=True,
+    help="Bring back what was corrected, deleted or forgotten since the file was written.",
+)
 written_as: Decorator = option(
     "--to", type=click.Choice(["events", "conll", "rasa"]), default="events", help="The format to write."
 )

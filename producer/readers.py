@@ -3,14 +3,17 @@
 import gzip
 import io
 import json
+import os
 import re
 import sqlite3
 import sys
+import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from itertools import chain, islice
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any
 
 from producer import datasets, formats
@@ -18,12 +21,14 @@ from producer.demo_data import demo_events
 from producer.formats import seq
 from producer.formats.source import Found, Reading, Source, Unread
 from slotstream.errors import SlotstreamError
-from slotstream.events import MAX_EVENT_BYTES, Event, Row, Skipped, decode_row
+from slotstream.events import MAX_EVENT_BYTES, Event, Row, Skipped, decode_row, id_by_content
 from slotstream.utterance import digest
 
 STANDARD_INPUT = "-"
 _GZIP = b"\x1f\x8b"
 _ROWS_TO_JUDGE_IDS_BY = 10
+_SECONDS_A_ROW = 1e-6
+_SEQ_FILES = ("seq.in", "seq.out", "label")
 _SPLIT_NAMES = {"dev": "dev|val|valid|validation"}
 
 
@@ -42,7 +47,8 @@ def read(sources: Sequence[str], **how: Any) -> Iterator[Row]:
 def _reader(source: str, reading: Reading) -> Iterable[Row]:
     path = Path(source)
     if source == "demo" and not path.is_file():
-        return (Row(source, number, event) for number, event in enumerate(demo_events(), 1))
+        rows = (Row(source, number, event) for number, event in enumerate(demo_events(), 1))
+        return _timed(rows, Path(__file__).stat())
     if source in datasets.NAMED and not path.exists():
         path = Path(reading.data, source) if reading.data else datasets.fetch(source)
     if source != STANDARD_INPUT and not path.exists():
@@ -67,7 +73,10 @@ def _parts(path: Path, splits: Sequence[str]) -> list[Path]:
 
 def _read_part(path: Path, reading: Reading) -> Iterator[Row]:
     if path.is_dir():
-        yield from _decoded(str(path / "seq.in"), seq.read(path))
+        newest = max(
+            (file.stat() for file in path.iterdir() if file.name in _SEQ_FILES), key=lambda s: s.st_mtime
+        )
+        yield from _timed(_decoded(str(path / "seq.in"), seq.read(path)), newest)
         return
     is_input = str(path) == STANDARD_INPUT
     name = "standard input" if is_input else str(path)
@@ -79,9 +88,22 @@ def _read_part(path: Path, reading: Reading) -> Iterator[Row]:
         text = io.TextIOWrapper(file, "utf-8-sig", errors="surrogateescape")
         try:
             rows = _decoded(name, formats.read(Source(name, text, reading)))
+            rows = _timed(rows, _about_input() if is_input else path.stat())
             yield from rows if reading.format == "events" else _with_row_numbers_marked(rows)
         except (gzip.BadGzipFile, zlib.error, EOFError) as error:
             raise SlotstreamError(f"{name} is damaged: {error}") from error
+
+
+def _about_input() -> os.stat_result | None:
+    with suppress(OSError):  # It need not be a file at all.
+        return os.fstat(sys.stdin.fileno())
+    return None
+
+
+def _timed(rows: Iterator[Row], file: os.stat_result | None) -> Iterator[Row]:
+    """Each row is a moment later than the one before, so a file that is sent again changes nothing."""
+    began = file.st_mtime if file and S_ISREG(file.st_mode) else time.time()
+    return (row.at(began + number * _SECONDS_A_ROW) for number, row in enumerate(rows))
 
 
 def _decoded(name: str, found: Iterable[Found]) -> Iterator[Row]:
@@ -127,7 +149,7 @@ def _with_distinct_ids(rows: Iterable[Row]) -> Iterator[Row]:
         for row in rows:
             event = row.content
             if isinstance(event, Event) and event.id is None and not event.deleted:
-                hashes = digest(event.utterance.text), digest(json.dumps(event.utterance))
+                hashes = digest(event.utterance.text), id_by_content(event.utterance)
                 is_first = seen.execute("INSERT OR IGNORE INTO firsts VALUES (?, ?)", hashes).rowcount
                 if (
                     not is_first
@@ -135,5 +157,5 @@ def _with_distinct_ids(rows: Iterable[Row]) -> Iterator[Row]:
                         "SELECT 1 FROM firsts WHERE text = ? AND version != ?", hashes
                     ).fetchone()
                 ):
-                    row = row._replace(content=event._replace(id=hashes[1].hex()))
+                    row = row._replace(content=event._replace(id=hashes[1]))
             yield row

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FORMAT = 2
+FORMAT = 3
+_PINS = "pins/"
 _KEEP_NEWEST = 5
 _KEEP_PERIODS, _PERIOD_SECONDS = 12, 600
 
@@ -36,6 +37,10 @@ class Checkpoint(NamedTuple):
     snapshot: Snapshot
     position: int
     """How far into the store's log of changes it has learned."""
+    renames: int = 0
+    """How much of the store's log of renames its labels reflect."""
+    pins: "dict[str, NDArray[Any]] | None" = None
+    """The arrays of a `Pins`."""
 
 
 class Pointer(NamedTuple):
@@ -49,7 +54,8 @@ def write(path: Path, checkpoint: Checkpoint) -> None:
 
     recipe, config, arrays = checkpoint.snapshot
     header = {"format": FORMAT, "recipe": asdict(recipe), "config": config, "position": checkpoint.position}
-    description = json.dumps(header)
+    description = json.dumps(header | {"renames": checkpoint.renames})
+    arrays = arrays | {_PINS + name: array for name, array in (checkpoint.pins or {}).items()}
     write_atomically(path, save(arrays, {"slotstream": description, "crc32": _checksum(description, arrays)}))
 
 
@@ -63,9 +69,9 @@ def read(path: Path) -> Checkpoint:
             raise SlotstreamError(f"{path} has format {header['format']}, from a newer slotstream; upgrade")
         if metadata["crc32"] != _checksum(metadata["slotstream"], arrays):
             raise ValueError("its checksum is wrong")
-        return Checkpoint(
-            Snapshot(Recipe.stored_in(header["recipe"]), header["config"], arrays), header["position"]
-        )
+        pins = {name.removeprefix(_PINS): arrays.pop(name) for name in list(arrays) if name.startswith(_PINS)}
+        snapshot = Snapshot(Recipe.stored_in(header["recipe"]), header["config"], arrays)
+        return Checkpoint(snapshot, header["position"], header.get("renames", 0), pins)
     except FileNotFoundError:
         raise Damaged(f"{path} is missing") from None
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:

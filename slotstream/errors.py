@@ -13,6 +13,8 @@ REJECTION_CODES = (
     "no_labels",
     "too_large",
     "too_many_labels",
+    "too_many_pins",
+    "ambiguous",
 )
 
 

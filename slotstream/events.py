@@ -1,11 +1,14 @@
 """The event: one JSON object, as a Kafka value or a line of a file."""
 
+import json
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import accumulate, pairwise
 from typing import Annotated, Any, BinaryIO, NamedTuple
 
-from pydantic import Field, StringConstraints, TypeAdapter, ValidationError
+from pydantic import Field, OnErrorOmit, StringConstraints, TypeAdapter, ValidationError
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
@@ -17,6 +20,7 @@ MAX_EVENT_BYTES = 1_000_000
 MAX_TEXT_LENGTH = 20_000
 MAX_NAME_LENGTH = 200
 
+_LATEST_TIME = 1e11  # The year 5138. Above it, a number is taken as milliseconds.
 _REGISTRY_FRAME_BYTES = 5  # A schema registry prefixes a zero byte and a 4-byte schema id.
 
 
@@ -28,11 +32,24 @@ class Event(NamedTuple):
     restore: bool = False
     numbered: bool = False
     """The id is the number of a row, which another file may give to another text."""
+    labeller: str | None = None
+    updated_at: float | None = None
+    """In Unix seconds."""
+    pin: bool = False
 
     @property
     def key(self) -> str:
         """What identifies the example: its id, or else its text."""
-        return f"text:{digest(self.utterance.text).hex()}" if self.id is None else f"id:{self.id}"
+        return key_of_text(self.utterance.text) if self.id is None else f"id:{self.id}"
+
+
+def key_of_text(text: str) -> str:
+    return f"text:{digest(text).hex()}"
+
+
+def id_by_content(utterance: Utterance) -> str:
+    """For a dataset's second reading of a text, as when "6" is a time and also a party size."""
+    return digest(json.dumps(utterance)).hex()
 
 
 class Skipped(NamedTuple):
@@ -52,6 +69,16 @@ class Row(NamedTuple):
     """The bytes as sent, which are kept if the event is rejected."""
     message_key: bytes | None = None
     """A hash of its Kafka key."""
+    sent_at: float | None = None
+    """The time of its file, or of its Kafka message."""
+
+    def at(self, sent_at: float | None) -> "Row":
+        return Row(*self[:5], sent_at)
+
+    @property
+    def time(self) -> float | None:
+        given = self.content.updated_at if isinstance(self.content, Event) else None
+        return self.sent_at if given is None else given
 
     @property
     def where(self) -> str:
@@ -67,32 +94,53 @@ class _SpanFields(TypedDict):
     label: str
 
 
-class _Identity(TypedDict, total=False):
-    id: Annotated[str, StringConstraints(min_length=1, max_length=1000)] | int | None
+_Id = Annotated[str, StringConstraints(min_length=1, max_length=1000)] | int | None
+_Labeller = Annotated[str, StringConstraints(max_length=MAX_NAME_LENGTH)] | int | None
+_Strings = Annotated[list[str], Field(fail_fast=True)] | None
+
+
+class _IdentityFields(TypedDict, total=False):
+    id: OnErrorOmit[_Id]
+    text: OnErrorOmit[str | None]
+    tokens: OnErrorOmit[_Strings]
+    labeller: OnErrorOmit[_Labeller]
+
+
+class _EventFields(TypedDict, total=False):
+    id: _Id
     text: str | None
-    tokens: Annotated[list[str], Field(fail_fast=True)] | None
-
-
-class _EventFields(_Identity, total=False):
+    tokens: _Strings
     spans: Annotated[list[_SpanFields], Field(fail_fast=True)] | None
-    tags: Annotated[list[str], Field(fail_fast=True)] | None
+    tags: _Strings
     intent: str | None
     deleted: bool
     holdout: bool
     restore: bool
     numbered: bool
+    labeller: _Labeller
+    updated_at: float | str | None
+    pin: bool | None
 
 
-_EVENT, _IDENTITY = TypeAdapter(_EventFields).validator, TypeAdapter(_Identity).validator
+_EVENT, _IDENTITY = TypeAdapter(_EventFields).validator, TypeAdapter(_IdentityFields).validator
+_UNIONS = ("id",), ("labeller",), ("updated_at",)
+
+
+class Identity(NamedTuple):
+    """What a rejected payload says of the example that it is about."""
+
+    key: str | None = None
+    text_hash: str | None = None
+    labeller: str | None = None
 
 
 def decode(payload: bytes) -> Event:
     """Parse and check one event, or raise BadEvent. No reason quotes the utterance."""
     fields = _parse(payload)
     if fields.get("deleted"):
-        return _identified(fields)
+        return _event(Utterance(_text_of(fields)), fields)
     text, spans, intent = fields.get("text"), fields.get("spans"), fields.get("intent")
-    tokens, tags, identifier = fields.get("tokens"), fields.get("tags"), fields.get("id")
+    tokens, tags = fields.get("tokens"), fields.get("tags")
     if tags is not None and spans is None:
         if tokens is None:
             raise BadEvent("bad_field", "`tags` needs `tokens` beside it")
@@ -102,9 +150,7 @@ def decode(payload: bytes) -> Event:
     else:
         places = None if spans is None else [(int(s["start"]), int(s["end"]), s["label"]) for s in spans]
         utterance = checked(" ".join(tokens or ()) if text is None else text, places, intent)
-    identifier = None if identifier is None else str(identifier)
-    flags = fields.get("holdout", True), fields.get("restore", False), fields.get("numbered", False)
-    return Event(utterance, identifier, False, *flags)
+    return _event(utterance, fields)
 
 
 def decode_row(source: str, offset: int, payload: bytes, message_key: bytes | None = None) -> Row:
@@ -117,12 +163,15 @@ def decode_row(source: str, offset: int, payload: bytes, message_key: bytes | No
         )
 
 
-def key_in(payload: bytes) -> str | None:
-    """The example that a rejected payload is about, if it says."""
+def identity_in(payload: bytes) -> Identity:
     try:
-        return _identified(_IDENTITY.validate_json(_document(payload, errors="replace"))).key
-    except (ValidationError, BadEvent):
-        return None
+        fields = _IDENTITY.validate_json(_document(payload, errors="replace"))
+    except ValidationError:
+        return Identity()
+    text_hash = key_of_text(text) if (text := _text_of(fields)) else None
+    return Identity(
+        text_hash if fields.get("id") is None else f"id:{fields['id']}", text_hash, _labeller(fields)
+    )
 
 
 def read_line(file: BinaryIO) -> bytes:
@@ -150,6 +199,9 @@ def encode(event: Event) -> bytes:
         "holdout": None if event.holdout else False,
         "restore": event.restore or None,
         "numbered": event.numbered or None,
+        "labeller": event.labeller,
+        "updated_at": event.updated_at,
+        "pin": event.pin or None,
     }
     return to_json({name: value for name, value in fields.items() if value is not None})
 
@@ -174,7 +226,7 @@ def checked(text: str, spans: Iterable[tuple[int, int, str]] | None, intent: str
     check_text(text)
     if not text.strip():
         raise BadEvent("empty_text", "the text is empty")
-    intent = _name(intent, "intent") if intent and intent.strip() else None
+    intent = checked_name(intent, "intent") if intent and intent.strip() else None
     if spans is None:
         if intent is None:
             raise BadEvent("no_labels", 'no `spans`, `tags` or `intent`; "spans": [] teaches "no slots"')
@@ -210,7 +262,7 @@ def _parse(payload: bytes) -> _EventFields:
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         if first["type"] != "json_invalid":
-            path = first["loc"][:1] if first["loc"][:1] == ("id",) else first["loc"]  # Drop union arms.
+            path = first["loc"][:1] if first["loc"][:1] in _UNIONS else first["loc"]  # Drop union arms.
             field = f"`{'.'.join(map(str, path))}`" if path else "the event"
             raise BadEvent("bad_field", f"{field}: {first['msg']}") from None
         code, reason = "bad_json", first["msg"]
@@ -224,12 +276,40 @@ def _document(payload: bytes, errors: str = "strict") -> str:
     return unframed.removeprefix(BOM_UTF8).decode(errors=errors)
 
 
-def _identified(fields: _Identity) -> Event:
-    text, identifier = fields.get("text"), fields.get("id")
-    text = " ".join(fields.get("tokens") or ()) if text is None else text
-    if identifier is None and not text:
+def _event(utterance: Utterance, fields: _EventFields) -> Event:
+    if (identifier := fields.get("id")) is None and not utterance.text:
         raise BadEvent("bad_field", "a deletion needs the `id` or the `text` of its example")
-    return Event(Utterance(text), None if identifier is None else str(identifier), deleted=True)
+    return Event(
+        utterance,
+        None if identifier is None else str(identifier),
+        fields.get("deleted", False),
+        fields.get("holdout", True),
+        fields.get("restore", False),
+        fields.get("numbered", False),
+        _labeller(fields),
+        None if (updated_at := fields.get("updated_at")) in (None, "") else _seconds(updated_at),
+        fields.get("pin") or False,
+    )
+
+
+def _text_of(fields: _EventFields) -> str:
+    return " ".join(fields.get("tokens") or ()) if (text := fields.get("text")) is None else text
+
+
+def _labeller(fields: _EventFields) -> str | None:
+    return None if (name := fields.get("labeller")) is None else str(name).strip() or None
+
+
+def _seconds(moment: Any) -> float:
+    """A time without a zone is UTC, since the sender's zone is not known."""
+    with suppress(ValueError):
+        if isinstance(moment, str) and not moment.replace(".", "", 1).isdecimal():
+            parsed = datetime.fromisoformat(moment.strip())
+            moment = parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
+        for seconds in (float(moment), float(moment) / 1000):
+            if 0 <= seconds < _LATEST_TIME:
+                return seconds
+    raise BadEvent("bad_field", "`updated_at`: give ISO 8601, such as 2027-01-31T14:05Z, or Unix seconds")
 
 
 def _find_tokens(tokens: Sequence[str], text: str) -> list[int]:
@@ -253,10 +333,10 @@ def _trimmed(text: str, start: int, end: int, label: str) -> Span:
     value = text[start:end]
     if value.isspace():
         raise BadEvent("span_range", f"span {start}..{end} holds only white space")
-    return Span(end - len(value.lstrip()), start + len(value.rstrip()), _name(label, "slot"))
+    return Span(end - len(value.lstrip()), start + len(value.rstrip()), checked_name(label, "slot"))
 
 
-def _name(name: str, kind: str) -> str:
+def checked_name(name: str, kind: str) -> str:
     name = name.strip()
     if not 0 < len(name) <= MAX_NAME_LENGTH:
         raise BadEvent("bad_label", f"{kind} names need 1 to {MAX_NAME_LENGTH} characters")

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from slotstream import taggers
-from slotstream.checkpoints import Checkpoints
+from slotstream.checkpoints import Checkpoint, Checkpoints
 from slotstream.events import check_text
+from slotstream.pins import Pins
 from slotstream.taggers import Tagger
 from slotstream.utterance import Prediction
 
@@ -18,12 +19,17 @@ class Model:
     state: Path
     version: int
     tagger: Tagger
+    pins: Pins
+
+    @classmethod
+    def of(cls, state: Path, version: int, checkpoint: Checkpoint, like: Tagger | None = None) -> "Model":
+        tagger = taggers.restore(checkpoint.snapshot, state, like)
+        return cls(state, version, tagger, Pins.from_arrays(checkpoint.pins))
 
     @classmethod
     def served_by(cls, state: Path, like: Tagger | None = None, *, fall_back: bool = True) -> "Model":
         """If the served checkpoint is damaged, the one before it stands in, with a logged warning."""
-        version, (snapshot, _) = Checkpoints(state).read_served(fall_back=fall_back)
-        return cls(state, version, taggers.restore(snapshot, state, like))
+        return cls.of(state, *Checkpoints(state).read_served(fall_back=fall_back), like)
 
     def tag(self, texts: Iterable[str]) -> list[Prediction]:
         if isinstance(texts, str):
@@ -32,6 +38,7 @@ class Model:
         for text in texts:
             check_text(text)
         predictions = self.tagger.tag(texts)
+        self.pins.overrule(predictions)
         for prediction in predictions:
             prediction.version = self.version
         return predictions

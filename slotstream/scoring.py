@@ -57,8 +57,8 @@ class Report:
     """Totals over many utterances. One whose slots or intent are unknown counts for the other alone."""
 
     utterances: int = 0
-    intents: int = 0
-    correct_intents: int = 0
+    intent_pairs: Counter[tuple[str, str | None]] = field(default_factory=Counter)
+    """By the true intent and the predicted one."""
     correct: Counter[str] = field(default_factory=Counter)
     predicted: Counter[str] = field(default_factory=Counter)
     gold: Counter[str] = field(default_factory=Counter)
@@ -70,8 +70,7 @@ class Report:
         for truth, prediction in zip(truths, predictions, strict=True):
             self.utterances += 1
             if truth.intent is not None:
-                self.intents += 1
-                self.correct_intents += truth.intent == prediction.intent
+                self.intent_pairs[truth.intent, prediction.intent] += 1
             if truth.spans is not None:
                 correct += correct_slots(truth, prediction)
                 predicted += prediction.spans
@@ -87,7 +86,18 @@ class Report:
 
     @property
     def intent_accuracy(self) -> float | None:
-        return _points(self.correct_intents, self.intents)
+        correct = sum(count for (truth, guess), count in self.intent_pairs.items() if truth == guess)
+        return _points(correct, self.intent_pairs.total())
+
+    @property
+    def intents(self) -> dict[str, Counts]:
+        gold, predicted = Counter[str](), Counter[str]()
+        for (truth, guess), count in self.intent_pairs.items():
+            gold[truth] += count
+            if guess is not None:
+                predicted[guess] += count
+        names = sorted(gold.keys() | predicted.keys())
+        return {name: Counts(self.intent_pairs[name, name], predicted[name], gold[name]) for name in names}
 
     @property
     def slots(self) -> dict[str, Counts]:

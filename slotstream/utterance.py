@@ -5,6 +5,9 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+"""Where words, or words and their particles, touch, a slot can begin at any character."""
+
 
 class Span(NamedTuple):
     start: int
@@ -72,11 +75,14 @@ def digest(text: str) -> bytes:
     return hashlib.blake2b(text.encode(), digest_size=16).digest()
 
 
+def short_digest(text: str) -> int:
+    return int.from_bytes(digest(text)[:8], signed=True)
+
+
 def text_key(text: str) -> int:
     """Identify a text whatever its case, spacing or Unicode form.
 
     >>> text_key("Fly to  OSLO !") == text_key("fly to Oslo!")
     True
     """
-    plain = "".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return int.from_bytes(digest(plain)[:8], signed=True)
+    return short_digest("".join(unicodedata.normalize("NFKC", text).casefold().split()))

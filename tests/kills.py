@@ -19,6 +19,7 @@ from producer.replay import paced, send_to_topic
 from slotstream.broker import Topic
 from slotstream.checkpoints import Checkpoints
 from slotstream.events import Event
+from slotstream.scoring import is_right
 from tests.broker import Broker
 from tests.support.helpers import DEMO, children_of, f1_on, has_ended, started, wait_for
 
@@ -26,18 +27,23 @@ EVENTS_A_KILL = 200
 SHARE_AIMED_AT_SWAPS = 0.2  # A swap is too brief to hit by chance.
 
 
-def story(chance, count, expected):
-    """Additions, repeats, corrections and deletions. `expected` becomes what the store should hold."""
+def story(chance, count, expected, pinned):
+    """Additions, repeats, corrections, pins and deletions. `expected` becomes what the store should hold."""
     for number in range(count):
         utterance, old = chance.choice(DEMO).utterance, chance.randrange(number + 1)
         event = Event(utterance._replace(text=f"{utterance.text} {number}"), str(number))
-        if (dice := chance.random()) < 0.06 and f"id:{old}" in expected:
-            repeat = Event(expected[f"id:{old}"], str(old))
-            event = repeat if dice < 0.02 else event._replace(id=str(old), deleted=dice < 0.04)
+        if (dice := chance.random()) < 0.08 and f"id:{old}" in expected:
+            repeat = Event(expected[f"id:{old}"], str(old), pin=dice > 0.06)
+            event = event._replace(id=str(old), deleted=dice < 0.04) if 0.02 < dice < 0.06 else repeat
+        elif dice > 0.995:  # An answer that the model would not give.
+            event = Event(event.utterance._replace(intent="pinned"), event.id, pin=True)
         if event.deleted:
             del expected[event.key]
+            pinned.pop(event.key, None)
         else:
             expected[event.key] = event.utterance
+        if event.pin:
+            pinned.setdefault(event.key, set()).add(event.utterance)
         yield event
 
 
@@ -63,9 +69,9 @@ def check_store(state, expected):
 
 def run(state, topic, kills, seed, pause, tagger="linear"):
     """Events keep arriving, and retrains keep starting, so a kill can land in any step."""
-    chance, expected, moments = random.Random(seed), {}, Counter()
-    events = story(random.Random(seed), (kills + 1) * EVENTS_A_KILL, expected)
-    options = "--bootstrap-servers", topic.servers, "--topic", topic.name, "--tagger", tagger, "--epsilon", 50
+    chance, expected, pinned, moments = random.Random(seed), {}, {}, Counter()
+    events = story(random.Random(seed), (kills + 1) * EVENTS_A_KILL, expected, pinned)
+    options = "--bootstrap-servers", topic.servers, "--topic", topic.name, "--tagger", tagger
     send_to_topic([], topic, 3, lambda: None)
     for _ in range(kills):
         with started("consume", state, *options, "--policy", "every:1", "--batch", 20) as daemon:
@@ -82,6 +88,7 @@ def run(state, topic, kills, seed, pause, tagger="linear"):
         wait_for(lambda children=children: all(map(has_ended, children)), 20)
         moments.update({"kills aimed at a swap": int(aimed), "kills during a retrain": len(children)})
         check_served(state)
+    options += "--policy", "default", "--batch", 100
     with started("consume", state, *options) as daemon:  # To the broker, this is a batch that takes so long.
         daemon.wait_for(lambda: daemon.status()["examples"] == len(expected))
         daemon.process.send_signal(signal.SIGSTOP)
@@ -92,7 +99,10 @@ def run(state, topic, kills, seed, pause, tagger="linear"):
     with started("consume", state, *options, "--until-idle") as daemon:
         assert daemon.process.wait(600) == 0
     assert f1_on(slotstream.load(state), list(map(Event, expected.values()))) > 95
-    return {"examples": len(expected), **moments, **check_store(state, expected)}
+    pins = [each for of_one in pinned.values() for each in of_one]
+    assert all(map(is_right, pins, slotstream.load(state).tag(each.text for each in pins)))
+    assert daemon.status()["pins"] == len(pins)
+    return {"examples": len(expected), "pins": len(pins), **moments, **check_store(state, expected)}
 
 
 def _wait_for_a_swap(daemon):

@@ -61,7 +61,7 @@ def consume(
     group: str,
     until_idle: bool,
     log_json: bool,
-    policy: str,
+    policy: str | None,
     **chosen: Any,
 ) -> None:
     """Run the daemon: learn from Kafka or a followed file."""
@@ -90,7 +90,7 @@ def consume(
     chosen["name"] = chosen["name"] or (topic and topic.name)
     process = {name: chosen.pop(name) for name in _PROCESS_SETTINGS}
     settings = daemon.DaemonSettings(
-        state, learning.policy_settings(policy, **chosen), access, model, **process
+        state, access, learning.policy_choice(policy, **chosen), model, **process
     )
     logs.start_logging(log_json)
     daemon.run(

@@ -46,7 +46,6 @@ def demo(state: Path | None, rate: float, port: int) -> None:
     from consumer.commands.consume import INBOX
     from consumer.sources.file import FileSource
     from consumer.web.access import Access
-    from policy.settings import Settings
     from producer.replay import append_to_file, paced
 
     if state and state.exists() and any(state.iterdir()):
@@ -73,7 +72,7 @@ def demo(state: Path | None, rate: float, port: int) -> None:
     err.print(
         "The daemon starts from nothing and follows a file. The first run downloads an encoder (90 MB)."
     )
-    settings = daemon.DaemonSettings(state, Settings(), Access(port=port), batch_wait=2, name="demo")
+    settings = daemon.DaemonSettings(state, Access(port=port), batch_wait=2, name="demo")
     daemon.run(settings, open_source, _show, may_finish=lambda: not feeder.is_alive(), ready=start_feeding)
     if feeder.is_alive():
         raise click.Abort

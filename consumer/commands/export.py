@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from consumer.store.database import open_for_reading
+from consumer.store.database import open_for_browsing
 from producer import options as data
 from producer.commands import write_out
 from slotstream.checkpoints import Checkpoints, Pointer
@@ -28,15 +28,15 @@ from slotstream.files import new_folder
 def export(state: Path, target: Path | None, to: str) -> None:
     """Write out the stored examples, or the served model.
 
-    The examples go to standard output, held-out ones included.
+    The examples go to standard output, held-out ones included, each with its labeller and its pin.
     """
     if target:
         _export_model(state, target)
         return
-    from consumer.store.examples import Examples
+    from consumer.store.revisions import as_events
 
-    with open_for_reading(state) as store:
-        write_out(Examples(store).as_events(), to)
+    with open_for_browsing(state) as store:
+        write_out(as_events(store), to)
 
 
 def _export_model(state: Path, target: Path) -> None:

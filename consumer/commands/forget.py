@@ -9,11 +9,18 @@ import click
 
 from consumer.commands.operate import ask, report
 from consumer.store.database import Store, open_for_asking
-from consumer.store.examples import Examples
-from consumer.store.selection import Selection, known_sources
 from slotstream.cli import options
 from slotstream.cli.output import err
 from slotstream.errors import SlotstreamError
+
+_WHOLE_EXAMPLES = (
+    "This removes {examples} examples and {rejections} rejections for good, "
+    "with every revision: {revisions} in all."
+)
+_EVENTS = (
+    "This removes {revisions} events and {rejections} rejections for good. The earlier labels return for "
+    "{restored} examples, and {examples} examples have no other labels and are removed."
+)
 
 
 def _offsets(_: click.Context, __: click.Parameter, value: str | None) -> tuple[int | None, int | None]:
@@ -50,6 +57,7 @@ def _time(_: click.Context, param: click.Parameter, value: str | None) -> float 
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @options.option("--id", "more_ids", multiple=True, help="The same as an ID argument.")
 @options.option("--text", "texts", multiple=True, help="The exact text of an example, whatever its id.")
+@options.option("--labeller", "labellers", metavar="NAME", multiple=True, help="Who made the labels.")
 @options.option("--offsets", metavar="FIRST..LAST", callback=_offsets, help="Kafka offsets or line numbers.")
 @options.option(
     "--source", "sources", multiple=True, help="A file, a topic, or a partition such as 'topic[0]'."
@@ -64,6 +72,7 @@ def forget(
     ids: tuple[str, ...],
     more_ids: tuple[str, ...],
     texts: tuple[str, ...],
+    labellers: tuple[str, ...],
     offsets: tuple[int | None, int | None],
     sources: tuple[str, ...],
     since: float | None,
@@ -72,29 +81,36 @@ def forget(
     state: Path,
     as_json: bool,
 ) -> None:
-    """Remove examples for good, and retrain without them.
+    """Remove examples or events for good, and retrain without them.
 
-    Examples and rejections that match every option given are removed, and a replay does not bring them back.
-    Ranges include both ends.
+    An ID or --text alone removes every revision of an example. With any other option, only the events that
+    match every option are removed, and the labels from before them return. Ranges include both ends.
     """
+    from consumer.store.selection import Selection
+
     with open_for_asking(state) as store:
-        keys = _keys(store, ids + more_ids, texts) if ids or more_ids or texts else None
-        selection = Selection(keys, _sources(store, sources, offsets != (None, None)), *offsets, since, until)
+        named = [*ids, *more_ids] or None, [*texts] or None, [*labellers] or None
+        places = _sources(store, sources, offsets != (None, None))
+        selection = Selection(*named, places, *offsets, since, until)
         if selection == Selection():
             raise click.UsageError(
-                "say what to forget: an ID, --text, --offsets, --source, --since or --until"
+                "say what to forget: an ID, --text, --labeller, --offsets, --source, --since or --until"
             )
-        selection = selection.as_of_now(store)
-        counts = selection.counts(store)
-        if not any(counts.values()):
-            report(counts, "Nothing stored matches.", as_json)
+        selection = selection.as_of_now()
+        effect = selection.effect(store)
+        if not any(effect):
+            report(effect._asdict(), "Nothing stored matches.", as_json)
             return
-        err.print("This removes {examples} examples and {rejections} rejections for good.".format(**counts))
+        err.print((_WHOLE_EXAMPLES if selection.takes_whole_examples else _EVENTS).format(**effect._asdict()))
         if not yes:
             click.confirm("Forget them?", abort=True, err=True)
         answer = ask(store, {"do": "forget", "selection": asdict(selection)})
     words = "Forgot {examples} examples and {rejections} rejections.".format(**answer)
-    if answer["examples"]:
+    if answer["revisions"] > answer["examples"]:
+        words += " {revisions} revisions are gone, and {restored} examples have their earlier labels.".format(
+            **answer
+        )
+    if answer["revisions"]:
         start = "run `slotstream retrain` or the daemon" if answer["alone"] else "the daemon is starting one"
         start = "`resume` starts one" if answer["held"] else start
         words += f" The served model reflects them until a retrain: {start}."
@@ -105,18 +121,12 @@ def forget(
         )
 
 
-def _keys(store: Store, ids: tuple[str, ...], texts: tuple[str, ...]) -> list[str]:
-    from slotstream.events import Event
-    from slotstream.utterance import Utterance
-
-    keys = [Event(Utterance(""), each).key for each in ids] + [Event(Utterance(text)).key for text in texts]
-    return keys + [key for text in texts for key in Examples(store).keys_with_text(text)]
-
-
 def _sources(store: Store, named: tuple[str, ...], needs_one: bool) -> list[str] | None:
     """Each partition and file counts its own offsets, so a range must be about one of them."""
     if not named and not needs_one:
         return None
+    from consumer.store.selection import known_sources
+
     known = known_sources(store)
     chosen = [source for source in known if not named or any(_is_named(source, name) for name in named)]
     if (named and not chosen) or (needs_one and len(chosen) > 1):

@@ -1,5 +1,7 @@
 """`slotstream retrain`, `rollback` and `resume`. Each works with or without a running daemon."""
 
+import time
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,39 +17,52 @@ from slotstream.cli import options
 from slotstream.cli.output import err, print_json, printable, progress_bar
 from slotstream.errors import SlotstreamError
 
+_LOOK_EVERY_SECONDS, _LOOKS_BETWEEN_ASKS = 0.1, 20
+
 
 @click.command()
+@options.option(
+    "--wait", is_flag=True, help="Return once the daemon serves the new model, or has discarded it."
+)
 @options.state
 @options.as_json
 @options.config
-def retrain(state: Path, as_json: bool) -> None:
+def retrain(wait: bool, state: Path, as_json: bool) -> None:
     """Retrain fully now. The new model must pass the guard.
 
     A running daemon does it in the background. With none, this command does it.
     """
     with open_for_asking(state) as store:
-        before = history.read(store, last=1)
         answer = ask(store, {"do": "retrain"}, then_learn=True)
-        since = [
-            entry for entry in history.read(store, last=100) if not before or entry.time > before[0].time
+        before = answer.pop("last_decision")
+        if wait or (answer["alone"] and not answer["held"]):
+            ending, served = wait_for_retrain(store, before)
+            words = f"Serving version {served['version']}: {ending.explanation}."
+            report(served | {"outcome": ending.kind}, words, as_json)
+            return
+    words = (
+        "It starts after `slotstream resume`."
+        if answer["held"]
+        else "`slotstream history` will show its end."
+    )
+    report(answer | {"outcome": "asked"}, f"Asked for a retrain. {words}", as_json)
+
+
+def wait_for_retrain(store: Store, after: int) -> tuple[history.Entry, requests.Answer]:
+    """How the next retrain ends, and what is then served. If the daemon stops, the retrain runs here."""
+    for look in count():
+        endings = [
+            each for each in history.read(store, after=after) if each.kind in (Kind.SWAP, Kind.DISCARD)
         ]
-    ending = next((entry for entry in reversed(since) if entry.kind in (Kind.SWAP, Kind.DISCARD)), None)
-    if ending is None or not answer["alone"]:
-        words = (
-            "It starts after `slotstream resume`."
-            if answer["held"]
-            else "`slotstream history` will show its end."
-        )
-        report(answer | {"outcome": "asked"}, f"Asked for a retrain. {words}", as_json)
-    elif ending.error:
-        raise SlotstreamError(ending.explanation)
-    else:
-        version = since[-1].version
-        report(
-            answer | {"outcome": ending.kind, "version": version},
-            f"Serving version {version}: {ending.explanation}.",
-            as_json,
-        )
+        if endings:
+            break
+        if not look % _LOOKS_BETWEEN_ASKS and ask(store, {"do": "report"}, then_learn=True)["held"]:
+            raise SlotstreamError("a rollback holds the model; the retrain starts after `slotstream resume`")
+        time.sleep(_LOOK_EVERY_SECONDS)
+    if endings[0].error:
+        raise SlotstreamError(endings[0].explanation)
+    # A daemon answers between two rounds, and so only once it serves what it has decided.
+    return endings[0], ask(store, {"do": "report"})
 
 
 @click.command()

@@ -15,7 +15,8 @@ from slotstream.taggers.recipe import DEFAULTS, Choice
 
 _tagger = partial(setting, section="The tagger (a state folder keeps these)")
 _technique = partial(setting, section="Techniques of a full training (kept too)")
-_deciding = partial(setting, section="Learning and deciding")
+_deciding = partial(setting, section="Learning and deciding (kept too)")
+_batching = partial(setting, section="Batches")
 _http = partial(setting, section="HTTP")
 
 
@@ -88,15 +89,19 @@ holdout: Decorator = together(
         help=f"Most texts held out to judge by.  [default: {Settings.reservoir}]",
     ),
     _deciding(
-        "--recent", type=click.IntRange(1), help="Train and judge on only this many of the newest examples."
+        "--recent",
+        type=click.IntRange(0),
+        help="Train and judge on only this many of the newest examples; 0 is all.",
     ),
     _deciding(
-        "--seed", type=click.IntRange(0), default=Settings.seed, help="Seed of all sampling and training."
+        "--seed",
+        type=click.IntRange(0),
+        help=f"Seed of all sampling and training.  [default: {Settings.seed}]",
     ),
 )
 updates: Decorator = together(
     _deciding(
-        "--batch", type=click.IntRange(1, 1000), default=Settings.batch, help="Events in a micro-batch."
+        "--batch", type=click.IntRange(1, 1000), help=f"Events in a micro-batch.  [default: {Settings.batch}]"
     ),
     _deciding(
         "--rehearsal",
@@ -106,21 +111,22 @@ updates: Decorator = together(
     _deciding(
         "--growth",
         type=click.FloatRange(1, min_open=True),
-        default=Settings.growth,
-        help="Retrain when the data has grown by this factor.",
+        help=f"Retrain when the data has grown by this factor.  [default: {Settings.growth:g}]",
     ),
 )
 batching: Decorator = together(
-    _deciding(
+    _batching(
         "--batch-wait",
         type=click.FloatRange(0, 3600),
         default=0.5,
         help="Seconds before a part batch closes.",
     ),
-    _deciding("--max-batch", type=click.IntRange(1, 1000), default=1000, help="Batch size under a backlog."),
+    _batching("--max-batch", type=click.IntRange(1, 1000), default=1000, help="Batch size under a backlog."),
 )
 policy: Decorator = together(
-    _deciding("--policy", metavar="NAME", default=Settings.name, help=f"When to retrain: {POLICY_NAMES}."),
+    _deciding(
+        "--policy", metavar="NAME", help=f"When to retrain: {POLICY_NAMES}.  [default: {Settings.name}]"
+    ),
     _deciding(
         "--epsilon",
         type=click.FloatRange(0, 100),
@@ -145,8 +151,14 @@ def take_choice(chosen: dict[str, Any]) -> Choice:
     return {name: value for name, value in given.items() if value not in (None, "")}
 
 
-def policy_settings(name: str, **chosen: Any) -> Settings:
+def policy_settings(name: str | None, **chosen: Any) -> Settings:
     try:
-        return Settings.named(name, **chosen)
+        return Settings().changed({"name": name, **chosen})
     except ValueError as error:
         raise click.UsageError(str(error)) from error
+
+
+def policy_choice(name: str | None, **chosen: Any) -> Choice:
+    """Checked now, and applied to the folder's own settings once that is open."""
+    policy_settings(name, **chosen)
+    return {"name": name, **chosen}

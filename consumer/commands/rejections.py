@@ -1,12 +1,12 @@
 """`slotstream rejections`."""
 
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
 from consumer.commands.operate import ask, report
+from consumer.commands.showing import iso_time
 from consumer.store.database import open_for_asking, open_for_reading
 from consumer.store.rejections import read
 from slotstream.cli import options
@@ -39,8 +39,9 @@ def rejections(state: Path, last: int | None, payloads: bool, retry: bool, as_js
         for rejection in read(store, last):
             text = rejection.payload.decode(errors="backslashreplace").rstrip("\r\n")
             if as_json:
-                time = datetime.fromtimestamp(rejection.stored_at, UTC).isoformat(timespec="milliseconds")
-                print_json(rejection._asdict() | {"payload": text, "stored_at": time})
+                print_json(
+                    rejection._asdict() | {"payload": text, "stored_at": iso_time(rejection.stored_at)}
+                )
             elif payloads and not sys.stdout.isatty():
                 click.echo(b" ".join(rejection.payload.splitlines()))
             elif payloads:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from consumer.commands.showing import local_time
 from consumer.status import read_status
 from consumer.store.database import open_for_reading
 from consumer.store.history import read
@@ -68,6 +69,10 @@ def _status_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
     if found["held"]:
         rows.append(("Held", "by a rollback; nothing is learned until `slotstream resume`"))
     rows.append(("Examples", f"{found['examples']}, of which {found['held_out']} are held out"))
+    if recent := found.get("recent"):
+        rows.append(("Recent", f"only the newest {recent} are used; `--recent 0` lifts that"))
+    if pins := found.get("pins"):
+        rows.append(("Pins", str(pins)))
     if found["reservoir_f1"] is None:
         rows.append(("Reservoir F1", "not known until more is held out"))
     else:
@@ -91,6 +96,8 @@ def _status_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
     rows += [("Problem", problem) for problem in found.get("problems", [])]
     if found["lost_events"]:
         rows.append(("Lost", f"retention took up to {found['lost_events']} events before they were read"))
+    if stale := found.get("stale"):
+        rows.append(("Stale", f"{stale} events were skipped, as corrected, deleted or forgotten since"))
     rows.append(("Rejected", str(found["rejected"])))
     return rows + [("", "{source}:{offset}: {reason}".format(**each)) for each in found["latest_rejections"]]
 
@@ -101,4 +108,4 @@ def _kept_versions(found: dict[str, Any]) -> str:
 
 
 def _local(time: str) -> str:
-    return f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M:%S}"
+    return local_time(datetime.fromisoformat(time).timestamp())

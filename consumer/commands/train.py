@@ -18,6 +18,7 @@ from slotstream.errors import SlotstreamError
 @click.command(cls=Sectioned, epilog=data.SOURCES)
 @data.dataset("train,dev")
 @options.state
+@data.restore
 @learning.model
 @learning.policy
 @learning.holdout
@@ -28,28 +29,30 @@ def train(
     dataset: data.Dataset,
     state: Path,
     ray_address: str | None,
-    policy: str,
+    policy: str | None,
+    restore: bool,
     as_json: bool,
     **chosen: Any,
 ) -> None:
     """Store a dataset and train fully on all that is stored."""
-    from consumer.learning.opening import choose_recipe, open_learner
+    from consumer.learning.opening import choose_recipe, choose_settings, open_learner
     from consumer.replicas.uploader import upload_if_shared
     from consumer.retrain.cluster import Cluster
     from consumer.retrain.job import InlineRetrainer
     from consumer.store.database import open_for_writing
     from consumer.store.examples import Examples
     from consumer.store.history import Entry
+    from consumer.store.receipt import Outcome
 
     choice = learning.take_choice(chosen)
-    settings = learning.policy_settings(policy, **chosen)
-    rows = dataset.rows()
+    policy_choice = learning.policy_choice(policy, **chosen)
+    rows = dataset.rows(restore=restore)
     with open_for_writing(state) as store, progress_bar() as bar:
         task = bar.add_task("Training", total=None)
         cluster = Cluster(ray_address, warn) if ray_address else None
         retrainer = InlineRetrainer(lambda done: bar.update(task, total=1, completed=done), cluster)
         decisions: list[Entry] = []
-        recipe = choose_recipe(store, choice)
+        settings, recipe = choose_settings(store, policy_choice), choose_recipe(store, choice)
         learner = open_learner(
             store, settings, recipe, retrainer, announce=lambda entry, _: decisions.append(entry)
         )
@@ -57,6 +60,11 @@ def train(
             raise SlotstreamError(f"{state} is held by a rollback; run `slotstream resume` first")
         receipt = learner.store(accounted(rows))
         err.print(f"In the store: {counted(receipt.outcomes)}.")
+        if stale := receipt.outcomes[Outcome.STALE]:
+            warn(
+                f"Skipped {stale} as stale: they were corrected, deleted or forgotten since. "
+                "--restore brings them back."
+            )
         if not Examples(store).position:
             raise SlotstreamError("the source holds no usable event")
         learner.train()

@@ -4,27 +4,29 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from consumer.learning.online import OnlineModel
 from consumer.learning.publisher import Publisher
+from consumer.learning.renaming import with_renames
 from consumer.learning.scored import tally
 from consumer.metrics import Metrics
 from consumer.retrain.job import Failed, Job, Retrained, Retrainer
 from consumer.store import history
 from consumer.store.database import Store
-from consumer.store.erasure import Scrubber
+from consumer.store.editor import Editor
 from consumer.store.examples import Examples
 from consumer.store.history import Entry
-from consumer.store.intake import MAX_BATCH, MAX_LABELS, Intake, Receipt
-from consumer.store.records import POLICY, TOTALS
-from consumer.store.selection import Selection
+from consumer.store.intake import MAX_LABELS
+from consumer.store.receipt import MAX_BATCH, Receipt
+from consumer.store.records import POLICY, RENAMES, TOTALS
+from consumer.store.scrubber import Scrubber
+from consumer.store.selection import Effect, Selection
 from policy.decision import Decision, Kind, Reason
 from policy.guard import Comparison
 from policy.policy import LIVE_WINDOW, Policy
-from slotstream.checkpoints import Checkpoint
 from slotstream.errors import SlotstreamError
 from slotstream.events import Row
 from slotstream.model import Model
@@ -41,14 +43,14 @@ class Learner:
         self,
         store: Store,
         policy: Policy,
-        intake: Intake,
+        editor: Editor,
         publisher: Publisher,
         untrained: Tagger,
         retrainer: Retrainer,
         metrics: Metrics,
         announce: Callable[[Entry, Model | None], None],
     ) -> None:
-        self._store, self._policy, self._intake, self._publisher = store, policy, intake, publisher
+        self._store, self._policy, self._editor, self._publisher = store, policy, editor, publisher
         self._untrained, self._retrainer = untrained, retrainer
         self._metrics, self._announce = metrics, announce
         self._settings = policy.settings
@@ -59,8 +61,7 @@ class Learner:
 
     @property
     def model(self) -> Model | None:
-        served = self._publisher.served
-        return Model(self._store.state, served.version, served.tagger) if served else None
+        return self._publisher.model
 
     @property
     def is_paused(self) -> bool:
@@ -70,11 +71,15 @@ class Learner:
     @property
     def has_work(self) -> bool:
         """Whether `update` would do anything."""
-        online = self._online
-        overdue = not self.retraining and self._policy.is_overdue(online.position)
+        publisher = self._publisher
         return not self.is_paused and (
-            online.is_behind or online.has_unlearned_corrections or online.owes_rehearsal or overdue
+            self._has_learning_to_do or publisher.has_pending_pins or publisher.has_old_names
         )
+
+    @property
+    def _has_learning_to_do(self) -> bool:
+        overdue = not self.retraining and self._policy.is_overdue(self._online.position)
+        return self._online.is_behind or self._online.owes_rehearsal or overdue
 
     def start(self) -> None:
         with self._committing():
@@ -93,10 +98,10 @@ class Learner:
     def store(self, rows: Iterable[Row], save_cursor: Callable[[], None] = lambda: None) -> Receipt:
         """The rows are committed with how far their source has been read. A crash keeps both or neither."""
         with self._metrics.timing("store"), self._store.transaction():
-            receipt = self._intake.accept(rows)
+            receipt = self._editor.accept(rows)
             save_cursor()
         self._metrics.count_events(receipt)
-        return self._uncaching(receipt)
+        return self._noting(receipt)
 
     def score_live(self, receipt: Receipt) -> None:
         """Tag new texts before they are learned: the first place where drift shows."""
@@ -110,31 +115,10 @@ class Learner:
                     self._publisher.keep_served_for_rollback()
 
     def update(self) -> None:
-        """Repeat corrections, learn the next batch, or rehearse what is owed; then score, decide and act."""
-        started, online, policy = time.perf_counter(), self._online, self._policy
-        repeated, batch = [], []
-        new_batch = online.is_behind and not online.has_unlearned_corrections
-        with self._metrics.timing("update"):
-            if online.has_unlearned_corrections:
-                repeated = online.repeat_corrections()
-            elif new_batch:
-                # Twice the batch, since an event can also release a held-out example.
-                batch = online.learn_changes(2 * MAX_BATCH, shifting=policy.state.live_is_down)
-            elif online.owes_rehearsal:
-                online.rehearse()
-
-        def decide(comparison: Comparison) -> Decision:
-            if repeated:
-                return policy.after_repeating_corrections(comparison)
-            return policy.after_update(
-                comparison, online.position, new_batch=new_batch, retraining=self.retraining
-            )
-
-        decision = self._judge(online, decide) or policy.after_broken_update()
-        if decision.rewind:
-            online.rewind(self._copy_of_served(), giving_up=repeated)
-        self._record(decision, batch, time.perf_counter() - started)
-        if decision.kind is Kind.RETRAIN:
+        """Learn the next batch, or rehearse what is owed; then score, decide and act."""
+        decision = self._learn() if self._has_learning_to_do else None
+        self._serve_pins_and_names()  # Even if the update was refused.
+        if decision and decision.kind is Kind.RETRAIN:
             self._start_retrain()
 
     def collect_retrain(self) -> None:
@@ -183,26 +167,89 @@ class Learner:
         self._online = self._online_from_served()
         self._retrain_if_served_is_outdated()
         self._record(Decision(Kind.RESUME, Reason.REQUESTED, publish=False))
+        self._serve_pins_and_names()
         return True
 
-    def forget(self, selection: Selection) -> dict[str, Any]:
-        counts = selection.counts(self._store)
-        if counts["examples"]:
+    def forget(self, selection: Selection) -> Effect:
+        effect = selection.effect(self._store)
+        if effect.revisions:
             self._stop_retrain()  # It has read them.
             self._policy.after_forgetting()
         with self._committing():
-            receipt = self._intake.forget(selection)
-        self._uncaching(receipt)
-        if any(counts.values()):
+            receipt = self._editor.forget(selection)
+        self._noting(receipt)
+        if any(effect):
             self._record(Decision(Kind.FORGET, Reason.REQUESTED, publish=False))
-        return counts | {"scrubbed": self.scrubber.scrub()}
+        self._serve_pins_and_names()
+        return effect
+
+    def unpin(self, texts: list[str]) -> int:
+        removed = len(self._noting(self._editor.unpin(texts)).pin_keys)
+        self._serve_pins_and_names()
+        return removed
+
+    def rename(self, kind: str, old: str, new: str) -> None:
+        """After a merge the model answers rightly at once, but learns better once it is retrained."""
+        is_merge = f"{kind}:{new}" in TOTALS.read(self._store).labels
+        self._follow_rename(self._editor.rename(kind, old, new), f"the {kind} {old} is now {new}")
+        if is_merge:
+            self.ask_for_retrain()
+
+    def undo_rename(self, place: int) -> bool:
+        """Whether a retrain has to follow, since the model cannot tell apart what it has learned as one."""
+        with self._committing():
+            is_split, receipt = self._editor.undo_rename(place)
+            if is_split:
+                self._stop_retrain()
+                self._policy.after_forgetting()
+        undone = RENAMES.read(self._store)[place]
+        self._follow_rename(receipt, f"the {undone.kind} {undone.old} has its own name again")
+        return is_split
 
     def retry_rejections(self) -> Receipt:
-        return self._uncaching(self._intake.retry_rejections())
+        return self._noting(self._editor.retry_rejections())
+
+    def _learn(self) -> Decision:
+        started, online, policy = time.perf_counter(), self._online, self._policy
+        batch, new_batch = [], online.is_behind
+        with self._metrics.timing("update"):
+            if new_batch:
+                # Twice the batch, since an event can also release a held-out example.
+                batch = online.learn_changes(2 * MAX_BATCH, shifting=policy.state.live_is_down)
+            elif online.owes_rehearsal:
+                online.rehearse()
+        decide = partial(
+            policy.after_update, position=online.position, new_batch=new_batch, retraining=self.retraining
+        )
+        decision = self._judge(online, decide) or policy.after_broken_update()
+        if decision.rewind:
+            online.replace_tagger(self._copy_of_served())
+        self._record(decision, batch, time.perf_counter() - started)
+        return decision
+
+    def _follow_rename(self, receipt: Receipt, detail: str) -> None:
+        self._noting(receipt)
+        self._publisher.rename(last := RENAMES.read(self._store)[-1:])
+        tagger = with_renames(self._online.tagger, last)
+        self._online = OnlineModel(tagger, self._online.position, self._examples, self._settings)
+        self._serve_pins_and_names(detail)
+
+    def _serve_pins_and_names(self, detail: str | None = None) -> None:
+        """They need no learning, so the served weights are published again with them."""
+        publisher = self._publisher
+        if not self.is_paused and (publisher.has_old_names or publisher.has_pending_pins):
+            why = (
+                (Kind.RENAME, Reason.REQUESTED)
+                if publisher.has_old_names
+                else (Kind.INCREMENTAL, Reason.CORRECTION)
+            )
+            publisher.save_again()
+            self._record(Decision(*why, publish=True, detail=detail))
 
     def _judge_retrained(self, retrained: Retrained) -> Decision | None:
-        snapshot, trained_at = retrained.checkpoint
-        online = OnlineModel(self._untrained.restored(snapshot), trained_at, self._examples, self._settings)
+        snapshot, trained_at, renames, _ = retrained.checkpoint
+        tagger = with_renames(self._untrained.restored(snapshot), RENAMES.read(self._store)[renames:])
+        online = OnlineModel(tagger, trained_at, self._examples, self._settings)
         size = math.ceil((self._examples.position - trained_at) / _CATCH_UP_BATCHES)
         with self._metrics.timing("catch_up"):
             while online.is_behind:
@@ -224,17 +271,16 @@ class Learner:
     def _judge(self, online: OnlineModel, decide: Callable[[Comparison], Decision]) -> Decision | None:
         """Score a frozen copy, and publish that very copy if the policy agrees. None if it is broken."""
         with self._metrics.timing("score"):
-            checkpoint = Checkpoint(online.tagger.snapshot(), online.position)
-            if not all(np.isfinite(array).all() for array in checkpoint.snapshot.arrays.values()):
+            snapshot = online.tagger.snapshot()
+            if not all(np.isfinite(array).all() for array in snapshot.arrays.values()):
                 return None
-            if sum(map(len, checkpoint.snapshot.config["labels"].values())) > _LABELS_TO_SHED:
+            if sum(map(len, snapshot.config["labels"].values())) > _LABELS_TO_SHED:
                 self._policy.require_retrain()
-            candidate = self._publisher.candidate(online.tagger, checkpoint)
+            candidate = self._publisher.candidate(online.tagger, snapshot)
             decision = decide(self._publisher.compare(candidate))
         if decision.publish:
             with self._metrics.timing("publish"):
-                self._publisher.save(candidate, checkpoint, as_anchor=decision.move_anchor)
-            online.check_corrections(candidate.tagger)
+                self._publisher.save(candidate, snapshot, online.position, as_anchor=decision.move_anchor)
         return decision
 
     def _record(
@@ -278,10 +324,10 @@ class Learner:
         self._retrainer.stop()
         self.retraining = False
 
-    def _uncaching(self, receipt: Receipt) -> Receipt:
+    def _noting(self, receipt: Receipt) -> Receipt:
         if receipt.erased:
             self._untrained.uncache(receipt.erased)
-            self._publisher.uncache(receipt.erased)
+        self._publisher.note_changes(receipt)
         return receipt
 
     def _copy_of_served(self) -> Tagger:
@@ -289,10 +335,7 @@ class Learner:
         return tagger.restored(tagger.snapshot())
 
     def _online_from_served(self) -> OnlineModel:
-        online = OnlineModel(self._copy_of_served(), self._publisher.position, self._examples, self._settings)
-        if served := self._publisher.served:
-            online.check_corrections(served.tagger)
-        return online
+        return OnlineModel(self._copy_of_served(), self._publisher.position, self._examples, self._settings)
 
     def _retrain_if_served_is_outdated(self) -> None:
         """A model of another recipe, or one that knows forgotten examples, serves until a retrain ends."""

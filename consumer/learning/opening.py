@@ -11,8 +11,9 @@ from consumer.metrics import Metrics
 from consumer.retrain.job import Retrainer
 from consumer.status import FolderReports
 from consumer.store.database import Store
+from consumer.store.editor import Editor
 from consumer.store.history import Entry
-from consumer.store.intake import Intake, index_message_keys
+from consumer.store.intake import index_message_keys
 from consumer.store.records import POLICY, RECIPE, SETTINGS
 from consumer.store.reservoir import StoredReservoir
 from policy.policy import Policy
@@ -24,8 +25,13 @@ from slotstream.taggers.recipe import Choice
 from slotstream.threads import usable_cores, use_threads
 
 
+def choose_settings(store: Store, choice: Choice) -> Settings:
+    """A state folder keeps its policy's settings, but for what the user names."""
+    return (SETTINGS.read(store) or Settings()).changed(choice)
+
+
 def choose_recipe(store: Store, choice: Choice) -> Recipe:
-    """A state folder keeps its recipe, but for what the user names."""
+    """It keeps its recipe likewise."""
     if "encoder" in choice and Path(choice["encoder"]).is_dir():
         choice = {**choice, "encoder": str(Path(choice["encoder"]).resolve())}
     recipe = RECIPE.read(store).changed(choice)
@@ -63,7 +69,7 @@ def open_learner(
     learner = Learner(
         store,
         policy,
-        Intake(store, reservoir, tombstones=tombstones),
+        Editor(store, reservoir, tombstones=tombstones),
         publisher,
         untrained,
         retrainer,

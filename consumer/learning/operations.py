@@ -3,18 +3,27 @@
 from functools import partial
 
 from consumer.learning.learner import Learner
-from consumer.store import requests
+from consumer.store import history, requests
 from consumer.store.database import Store
+from consumer.store.readings import next_offset
+from consumer.store.receipt import Outcome
 from consumer.store.requests import Answer, Request
 from consumer.store.selection import Selection
 from slotstream.errors import SlotstreamError
+from slotstream.events import decode_row
+
+_PUBLISHING = ("fix", "unpin", "rename", "undo_rename")
+_FIXES = "fix"
+"""The source of the revisions that `slotstream fix` makes."""
 
 
 def answer_requests(store: Store, learner: Learner) -> None:
-    requests.answer_all(store, partial(_carry_out, learner))
+    requests.answer_all(store, partial(_carry_out, store, learner))
 
 
-def _carry_out(learner: Learner, request: Request) -> Answer:
+def _carry_out(store: Store, learner: Learner, request: Request) -> Answer:
+    if learner.is_paused and request["do"] in _PUBLISHING:
+        raise SlotstreamError(f"{store.state} is held by a rollback; run `slotstream resume` first")
     answer: Answer = {}
     match request["do"]:
         case "rollback":
@@ -23,10 +32,36 @@ def _carry_out(learner: Learner, request: Request) -> Answer:
             answer["resumed"] = learner.resume()
         case "retrain":
             learner.ask_for_retrain()
+            answer["last_decision"] = history.newest(store)
         case "forget":
-            answer = learner.forget(Selection(**request["selection"]))
+            answer = learner.forget(Selection(**request["selection"]))._asdict()
+            answer["scrubbed"] = learner.scrubber.scrub()
+        case "fix":
+            answer = _fix(store, learner, request["events"])
+        case "unpin":
+            answer["removed"] = learner.unpin(request["texts"])
+        case "rename":
+            learner.rename(request["kind"], request["old"], request["new"])
+        case "undo_rename":
+            answer["retraining"] = learner.undo_rename(request["place"])
+            answer["last_decision"] = history.newest(store)
+        case "report":
+            pass
         case "retry":
             answer["outcomes"] = learner.retry_rejections().outcomes
         case other:
             raise SlotstreamError(f"the running daemon cannot do {other!r}; restart it to upgrade it")
     return answer | {"version": learner.model.version if learner.model else None, "held": learner.is_paused}
+
+
+def _fix(store: Store, learner: Learner, events: list[str]) -> Answer:
+    numbered = enumerate(events, max(1, next_offset(store, _FIXES)))
+    receipt = learner.store(decode_row(_FIXES, offset, event.encode()) for offset, event in numbered)
+    if learner.has_work:
+        learner.update()
+    rejected = receipt.outcomes[Outcome.REJECTED]
+    return {
+        "pinned": len(events) - rejected,
+        "rejected": rejected,
+        "reason": str(receipt.rejected[0][1]) if rejected else None,
+    }

@@ -5,34 +5,46 @@ A crash before the second costs only time, since the restart learns those change
 After a crash before the third, `reopen` points readers at the version that the store names.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from statistics import fmean
 
 import numpy as np
 
+from consumer.learning.pins import PendingPins
+from consumer.learning.renaming import with_renames
 from consumer.learning.scored import ScoredModel
 from consumer.store.database import Store
 from consumer.store.examples import Examples
 from consumer.store.history import Entry
-from consumer.store.records import NEWEST_VERSION, SERVED, LabelScore, Served
+from consumer.store.receipt import Receipt
+from consumer.store.records import NEWEST_VERSION, RENAMES, SERVED, LabelScore, Rename, Served
 from consumer.store.reservoir import StoredReservoir
 from policy import evidence
 from policy.guard import Comparison
 from slotstream import taggers
 from slotstream.checkpoints import Checkpoint, Checkpoints, Damaged, Pointer
 from slotstream.errors import SlotstreamError
-from slotstream.taggers import Tagger
+from slotstream.model import Model
+from slotstream.pins import Pins
+from slotstream.scoring import Counts, Report
+from slotstream.taggers import Snapshot, Tagger
 
 
 class Publisher:
     def __init__(self, store: Store, reservoir: StoredReservoir, untrained: Tagger) -> None:
         self._store, self._reservoir, self._untrained = store, reservoir, untrained
         self._checkpoints = Checkpoints(store.state)
+        self.model: Model | None = None
+        """What answers queries: exactly what its checkpoint holds."""
         self.served: ScoredModel | None = None
+        """The same weights for judging, with no pins and with labels under their present names."""
         self._anchor: ScoredModel | None = None
         self.position = 0
         """How much of the log of changes the served model has learned."""
+        self._pending: PendingPins | None = None
+        self._renames = 0
         self.is_paused = False
         self._newest = NEWEST_VERSION.read(store)
         self._abandoned: list[int] = []
@@ -43,6 +55,20 @@ class Publisher:
     def next_version(self) -> int:
         """None is ever used twice."""
         return self._newest + 1
+
+    @property
+    def has_pending_pins(self) -> bool:
+        return self.served is not None and self._pins.is_urgent
+
+    @property
+    def has_old_names(self) -> bool:
+        return self.served is not None and self._renames < len(RENAMES.read(self._store))
+
+    @property
+    def _pins(self) -> PendingPins:
+        if self._pending is None:
+            self._pending = PendingPins(self._store, self.model.pins if self.model else Pins({}))
+        return self._pending
 
     def reopen(self) -> str | None:
         """Serve the version that the store names. If that one is damaged, returns what is wrong."""
@@ -58,14 +84,16 @@ class Publisher:
         self._serve_from_disk(version, checkpoint)
         if saved.anchor < version:
             with suppress(Damaged):  # The served model then takes its place.
-                self._anchor = self._restore(saved.anchor, self._checkpoints.read(saved.anchor))
+                checkpoint = self._checkpoints.read(saved.anchor)
+                tagger = taggers.restore(checkpoint.snapshot, self._store.state, self._untrained)
+                self._anchor = self._scored(tagger, saved.anchor, checkpoint)
         if not damage and self._checkpoints.pointer_or_none() != pointer:
             self._checkpoints.serve(pointer)
         return damage
 
-    def candidate(self, tagger: Tagger, checkpoint: Checkpoint) -> ScoredModel:
-        """Freeze a checkpoint under the version that it would be published as."""
-        return ScoredModel(tagger.restored(checkpoint.snapshot), self.next_version)
+    def candidate(self, tagger: Tagger, snapshot: Snapshot) -> ScoredModel:
+        """Freeze a snapshot under the version that it would be published as."""
+        return ScoredModel(tagger.restored(snapshot), self.next_version)
 
     def compare(self, candidate: ScoredModel) -> Comparison:
         reservoir = self._reservoir.examples()
@@ -73,11 +101,14 @@ class Publisher:
         ids = np.array(list(reservoir), np.int64)
         return Comparison(candidate.tally(reservoir), served, anchor, ids, Examples(self._store).newest)
 
-    def save(self, candidate: ScoredModel, checkpoint: Checkpoint, *, as_anchor: bool) -> None:
-        self._checkpoints.save(candidate.version, checkpoint)
-        self.served, self.position, self._newest = candidate, checkpoint.position, candidate.version
-        if as_anchor:
-            self._anchor = candidate
+    def save(self, candidate: ScoredModel, snapshot: Snapshot, position: int, *, as_anchor: bool) -> None:
+        self._save(candidate, snapshot, position, self._pins.take(corrections=True), as_anchor=as_anchor)
+
+    def save_again(self) -> None:
+        """The served weights as a new version, with the present pins and names."""
+        if served := self.served:
+            again, pins = ScoredModel(served.tagger, self.next_version), self._pins.take(corrections=False)
+            self._save(again, served.tagger.snapshot(), self.position, pins, as_anchor=self._anchor is served)
 
     def record(self, entry: Entry) -> None:
         """In the transaction that commits the decision."""
@@ -111,18 +142,40 @@ class Publisher:
     def resume(self) -> None:
         self.is_paused = False
 
-    def uncache(self, texts: list[str]) -> None:
-        reservoir = self._reservoir.examples()
-        for model in filter(None, (self.served, self._anchor)):
-            model.tally(reservoir)  # It keeps the answers for these alone.
-            model.tagger.uncache(texts)
+    def rename(self, renames: Sequence[Rename]) -> None:
+        if self.served and self._anchor:
+            was_anchor = self._anchor is self.served
+            self.served, anchor = (
+                ScoredModel(with_renames(each.tagger, renames), each.version)
+                for each in (self.served, self._anchor)
+            )
+            self._anchor = self.served if was_anchor else anchor
+
+    def note_changes(self, receipt: Receipt) -> None:
+        if self._pending:
+            self._pending.note_changes(receipt.pin_keys)
+        if receipt.erased:
+            reservoir = self._reservoir.examples()
+            for model in filter(None, (self.served, self._anchor)):
+                model.tally(reservoir)  # It keeps the answers for these alone.
+                model.tagger.uncache(receipt.erased)
+
+    def _save(
+        self, scored: ScoredModel, snapshot: Snapshot, position: int, pins: Pins, *, as_anchor: bool
+    ) -> None:
+        renames = len(RENAMES.read(self._store))
+        self._checkpoints.save(scored.version, Checkpoint(snapshot, position, renames, pins.arrays))
+        self.model = Model(self._store.state, scored.version, scored.tagger, pins)
+        self.served, self.position, self._renames, self._newest = scored, position, renames, scored.version
+        if as_anchor:
+            self._anchor = scored
 
     def _describe(self) -> Served | None:
         if self.served is None or self._anchor is None:
             return None
         reservoir = self._reservoir.examples()
         score = evidence.f1(self.served.tally(reservoir))
-        slots = self.served.report(reservoir).slots if score else {}
+        report = self.served.report(reservoir) if score else Report()
         return Served(
             **asdict(self.served.tagger.recipe),
             version=self.served.version,
@@ -135,13 +188,20 @@ class Publisher:
             cross_validation_f1=fmean(folds) if (folds := self.served.tagger.fold_f1) else None,
             reservoir_f1=score.value if score else None,
             reservoir_f1_interval=[score.low, score.high] if score else None,
-            slots={name: LabelScore(**counts.to_dict()) for name, counts in slots.items()},
+            slots=_scores(report.slots),
+            intents=_scores(report.intents),
+            pins=self.model.pins.pinned if self.model else 0,
         )
 
     def _serve_from_disk(self, version: int, checkpoint: Checkpoint) -> ScoredModel:
-        self.served = self._anchor = self._restore(version, checkpoint)
-        self.position = checkpoint.position
+        self.model = Model.of(self._store.state, version, checkpoint, self._untrained)
+        self.served = self._anchor = self._scored(self.model.tagger, version, checkpoint)
+        self.position, self._renames, self._pending = checkpoint.position, checkpoint.renames, None
         return self.served
 
-    def _restore(self, version: int, checkpoint: Checkpoint) -> ScoredModel:
-        return ScoredModel(taggers.restore(checkpoint.snapshot, self._store.state, self._untrained), version)
+    def _scored(self, tagger: Tagger, version: int, checkpoint: Checkpoint) -> ScoredModel:
+        return ScoredModel(with_renames(tagger, RENAMES.read(self._store)[checkpoint.renames :]), version)
+
+
+def _scores(labels: dict[str, Counts]) -> dict[str, LabelScore]:
+    return {name: LabelScore(**counts.to_dict()) for name, counts in labels.items()}

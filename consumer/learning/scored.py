@@ -11,29 +11,29 @@ from slotstream.taggers import Tagger
 from slotstream.utterance import Prediction, Utterance
 
 Reservoir = Mapping[int, Utterance]
-"""By example id. An example never changes: a correction takes a new id."""
+"""By example id."""
 
 
 class ScoredModel:
     def __init__(self, tagger: Tagger, version: int) -> None:
         self.tagger, self.version = tagger, version
-        self._answers: dict[int, tuple[Prediction, tuple[int, int, int]]] = {}
+        self._answers: dict[int, tuple[Utterance, Prediction, tuple[int, int, int]]] = {}
 
     def tally(self, reservoir: Reservoir) -> Tally:
         self._catch_up(reservoir)
-        return _stacked(counts for _, counts in self._answers.values())
+        return _stacked(counts for _, _, counts in self._answers.values())
 
     def report(self, reservoir: Reservoir) -> Report:
         self._catch_up(reservoir)
-        return Report().add(reservoir.values(), [prediction for prediction, _ in self._answers.values()])
+        return Report().add(reservoir.values(), [prediction for _, prediction, _ in self._answers.values()])
 
     def _catch_up(self, reservoir: Reservoir) -> None:
-        """Only the examples that joined since the last call are tagged."""
+        """Only the examples that joined or changed since the last call are tagged."""
         known = self._answers
-        if joined := [example for example in reservoir if example not in known]:
+        if joined := [n for n, truth in reservoir.items() if n not in known or known[n][0] is not truth]:
             predictions = self.tagger.tag([reservoir[example].text for example in joined], cache=True)
             for example, prediction in zip(joined, predictions, strict=True):
-                known[example] = prediction, _counts(reservoir[example], prediction)
+                known[example] = reservoir[example], prediction, _counts(reservoir[example], prediction)
         self._answers = {example: known[example] for example in reservoir}
 
 

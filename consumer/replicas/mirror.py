@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from consumer.replicas.location import Location, Manifest
-from slotstream import checkpoints, taggers
+from slotstream import checkpoints
 from slotstream.errors import NoModel, SlotstreamError
 from slotstream.model import Model
 from slotstream.utterance import digest
@@ -40,18 +40,20 @@ class Mirror:
     def _load(self, manifest: Manifest, like: Model | None) -> Model:
         file = self.state / "checkpoint.safetensors"
         self._location.download(manifest.checkpoint, file)
-        snapshot = checkpoints.read(file).snapshot
+        checkpoint = checkpoints.read(file)
         # A new state folder may have other weights under the same encoder's name.
         folder = self.state / digest(str(sorted(manifest.encoder.items()))).hex()
-        encoder = snapshot.recipe.encoder_folder(folder)
+        encoder = checkpoint.snapshot.recipe.encoder_folder(folder)
         encoder.mkdir(parents=True, exist_ok=True)
         for name, content in manifest.encoder.items():
             if not (encoder / name).exists():
                 self._location.download(content, encoder / name)
-        tagger = taggers.restore(snapshot, folder, like.tagger if like and like.state == folder else None)
+        model = Model.of(
+            folder, manifest.version, checkpoint, like.tagger if like and like.state == folder else None
+        )
         if like and like.state != folder:
             shutil.rmtree(like.state)
-        return Model(folder, manifest.version, tagger).warmed()
+        return model.warmed()
 
     def _or_no_model(self, manifest: Manifest | None) -> Manifest:
         if manifest is None:

@@ -13,6 +13,7 @@ from consumer.retrain.example_file import ExampleFile
 from consumer.retrain.model_files import ModelFiles
 from consumer.store.database import open_for_reading
 from consumer.store.examples import Examples
+from consumer.store.records import RENAMES
 from slotstream import taggers
 from slotstream.checkpoints import Checkpoint
 from slotstream.taggers import Progress, Recipe, Snapshot, Tagger
@@ -56,7 +57,8 @@ def run(job: Job, tagger: Tagger, progress: Progress, cluster: Cluster | None) -
     with tempfile.TemporaryFile(dir=job.state) as file:  # The usual temporary folder may be in memory.
         with open_for_reading(job.state) as store, store.transaction():
             examples = Examples(store, job.recent)
-            position, utterances = examples.position, ExampleFile(examples.for_training(), file)
+            position, renames = examples.position, len(RENAMES.read(store))
+            utterances = ExampleFile(examples.for_training(), file)
         if cluster:
             call = partial(_train_fold, job, model_files.pack(recipe, job.state), utterances)
             folds = cluster.map(
@@ -65,7 +67,7 @@ def run(job: Job, tagger: Tagger, progress: Progress, cluster: Cluster | None) -
         if not folds:
             tagger.train(utterances, progress)
     snapshot = ensemble.joined(folds) if folds else tagger.snapshot()
-    return Retrained(Checkpoint(snapshot, position), len(utterances), time.perf_counter() - started)
+    return Retrained(Checkpoint(snapshot, position, renames), len(utterances), time.perf_counter() - started)
 
 
 def _train_fold(

@@ -79,9 +79,10 @@ class FileSource:
             rows += [row] if row else []
         self._at_end = len(rows) < limit and self._offset < stop
         self._fingerprint = _fingerprint(self._file, self._offset)
-        unread = os.fstat(self._file.fileno()).st_size - self._offset
+        about = os.fstat(self._file.fileno())  # After reading, so that no line is newer than its time.
+        unread = about.st_size - self._offset
         self.lag = 0 if self._at_end else round(unread * self._lines / self._offset)
-        return rows
+        return [row.at(about.st_mtime) for row in rows]
 
     def _reopen_if_rotated(self) -> bool:
         """Only once the old file has been read to its end."""

@@ -76,9 +76,10 @@ class KafkaSource:
             for record in records:
                 key = None if record.key is None else blake2b(record.key, digest_size=16).digest()
                 if record.value is None:
-                    rows.append(Row(source, record.offset, None, message_key=key))
+                    row = Row(source, record.offset, None, message_key=key)
                 else:
-                    rows.append(decode_row(source, record.offset, record.value, key))
+                    row = decode_row(source, record.offset, record.value, key)
+                rows.append(row.at(record.timestamp / 1000 if record.timestamp > 0 else None))
             self._offsets[partition.partition] = records[-1].offset + 1
         self._measure_lag()
         return rows

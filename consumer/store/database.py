@@ -14,6 +14,8 @@ _FIRST_FORMAT = 2
 FILE = "store.sqlite"
 LISTED = "(SELECT value FROM json_each(?))"
 """SQL for a list of any length, given as one JSON parameter."""
+Condition = tuple[str, *tuple[Any, ...]]
+"""SQL, then its parameters."""
 _PATIENCE_SECONDS = 60
 _SCHEMA = Path(__file__).with_name("schema")
 
@@ -80,10 +82,22 @@ def open_for_writing(state: Path) -> Iterator[Store]:
 
 @contextmanager
 def open_for_reading(state: Path) -> Iterator[Store]:
-    """Works beside a running daemon, and on every format."""
+    """Works beside a running daemon, and on every format. Read only what every format has."""
     with _existing(state) as connection:
         connection.execute("PRAGMA query_only = ON")
         yield Store(state, connection, "BEGIN")
+
+
+@contextmanager
+def open_for_browsing(state: Path) -> Iterator[Store]:
+    """Like `open_for_reading`, in the newest format. An older folder is left as it is: this reads a copy."""
+    with open_for_reading(state) as store, closing(sqlite3.connect("", isolation_level=None)) as copy:
+        if _format(store.connection) < FORMAT:
+            store.connection.backup(copy)
+            _upgrade(copy)
+            store = Store(state, copy, "BEGIN")
+        with store.transaction():
+            yield store
 
 
 @contextmanager
@@ -123,7 +137,18 @@ def _connected(state: Path) -> Iterator[sqlite3.Connection]:
 def _upgrade(connection: sqlite3.Connection) -> None:
     numbers = range(max(_FIRST_FORMAT, _format(connection) + 1), FORMAT + 1)
     if steps := "".join((_SCHEMA / f"{number}.sql").read_text("utf-8") for number in numbers):
+        _define_functions(connection)
         connection.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {FORMAT}; COMMIT;")
+
+
+def _define_functions(connection: sqlite3.Connection) -> None:
+    """For the schema's files."""
+    from slotstream.events import identity_in
+    from slotstream.pins import pin_key
+
+    connection.create_function("pin_key", 1, pin_key)
+    connection.create_function("text_hash_in", 1, lambda payload: identity_in(payload).text_hash)
+    connection.create_function("labeller_in", 1, lambda payload: identity_in(payload).labeller)
 
 
 def _format(connection: sqlite3.Connection) -> int:

@@ -3,15 +3,12 @@
 import json
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic_core import from_json
 
 from consumer.store.database import LISTED, Store
 from slotstream.utterance import Span, Utterance, text_key
-
-if TYPE_CHECKING:
-    from slotstream.events import Event
 
 IS_LEARNED = "EXISTS (SELECT 1 FROM examples WHERE text_key = {0} AND NOT held_out) OR {0} IN learned_texts"
 """SQL for whether a text was ever given to training."""
@@ -28,6 +25,7 @@ class Examples:
 
     def __init__(self, store: Store, recent: int | None = None) -> None:
         self._store, self._recent = store, recent
+        self._too_old = -1, 0  # Finding it takes a scan, so it is kept until the next write.
 
     @property
     def position(self) -> int:
@@ -41,28 +39,24 @@ class Examples:
     @property
     def too_old(self) -> int:
         """The highest id that the recency limit leaves out."""
-        return 0 if self._recent is None else self.newest - self._recent
+        if self._recent and self._too_old[0] != (writes := self._store.connection.total_changes):
+            query = "SELECT id FROM examples ORDER BY id DESC LIMIT 1 OFFSET ?"
+            self._too_old = writes, self._store.value(query, self._recent) or 0
+        return self._too_old[1]
 
     def for_training(self) -> Iterable[Fields]:
         query = "SELECT text, spans, intent FROM examples WHERE NOT held_out AND id > ? ORDER BY id"
         return self._store.execute(query, [self.too_old])
-
-    def as_events(self) -> "Iterator[Event]":
-        from slotstream.events import Event  # It loads too slowly for `status`.
-
-        for key, *fields in self._store.execute("SELECT key, text, spans, intent FROM examples ORDER BY id"):
-            yield Event(to_utterance(*fields), key.removeprefix("id:") if key.startswith("id:") else None)
 
     def changed(self, after: int, up_to: int) -> dict[int, Utterance]:
         """What there is to learn between two positions."""
         changed = "SELECT example FROM changes WHERE position > ? AND position <= ?"
         return dict(self._for_updates(f"id IN ({changed})", after, up_to))
 
-    def corrections(self, after: int, up_to: int, most: int = -1) -> list[int]:
-        """The newest between two positions, oldest first."""
-        query = "SELECT example FROM changes WHERE kind = 'corrected' AND position > ? AND position <= ?"
-        rows = self._store.execute(f"{query} ORDER BY position DESC LIMIT ?", (after, up_to, most))
-        return [example for (example,) in rows][::-1]
+    def exact_among(self, ids: Iterable[int]) -> list[int]:
+        """Those that are pins or corrections."""
+        query = f"SELECT id FROM examples WHERE id IN {LISTED} AND exact NOT NULL"
+        return [example for (example,) in self._store.execute(query, [json.dumps(list(ids))])]
 
     def for_rehearsal(self, ids: Iterable[int]) -> dict[int, Utterance]:
         """Leaves out whatever has since been corrected, deleted, suspected or outdated."""
@@ -101,10 +95,6 @@ class Examples:
         with self._store.transaction():
             keys = ([text_key(text)] for text in texts)
             self._store.connection.executemany("INSERT OR IGNORE INTO learned_texts VALUES (?)", keys)
-
-    def keys_with_text(self, text: str) -> list[str]:
-        query = "SELECT key FROM examples WHERE text_key = ? AND text = ?"
-        return [key for (key,) in self._store.execute(query, (text_key(text), text))]
 
     def offsets(self, ids: Iterable[int]) -> list[dict[str, Any]]:
         return self._offset_ranges(f"id IN {LISTED}", json.dumps(list(ids)))

@@ -1,17 +1,27 @@
-"""Hashes of what was corrected, deleted or forgotten, so that a replay cannot bring it back."""
+"""Hashes of what was corrected, deleted or forgotten, each with the time before which it is stale."""
 
 import hashlib
 import json
+import math
 
 from consumer.store.database import Store
+from consumer.store.records import FORMAT_2_ENDED
 from slotstream.utterance import Utterance, digest
 
-DELETION = Utterance("")
-"""Stands for the content of a deletion."""
+FOR_GOOD = math.inf
 
 
-def of_example(key: str, utterance: Utterance) -> bytes:
-    return digest(json.dumps([key, *utterance]))
+def of_labels(key: str, utterance: Utterance, *, pin: bool = False) -> bytes:
+    return digest(json.dumps([key, *utterance, *["pin"] * pin]))
+
+
+def of_deletion(key: str) -> bytes:
+    return of_labels(key, Utterance(""))
+
+
+def of_event(labels: bytes, source: str, offset: int) -> bytes:
+    """The same labels at the same place are the same event, whatever time the source gives it now."""
+    return digest(json.dumps([labels.hex(), source, offset]))
 
 
 def of_payload(payload: bytes) -> bytes:
@@ -21,12 +31,26 @@ def of_payload(payload: bytes) -> bytes:
 class Fingerprints:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.exist = bool(store.value("SELECT 1 FROM versions"))
+        self.exist = bool(store.value("SELECT 1 FROM fingerprints"))
+        self._format_2_ended = FORMAT_2_ENDED.read(store)
 
-    def __contains__(self, fingerprint: bytes) -> bool:
-        return bool(self._store.value("SELECT ? IN versions", fingerprint))
+    def stale_before(self, fingerprint: bytes) -> float | None:
+        """None if it has not been met."""
+        query = "SELECT coalesce(stale_before, ?) FROM fingerprints WHERE hash = ?"
+        return self._store.value(query, self._format_2_ended, fingerprint) if self.exist else None
 
-    def add(self, fingerprint: bytes) -> bool:
-        """Whether it is new."""
+    def is_untimed(self, fingerprint: bytes) -> bool:
+        return bool(
+            self._store.value("SELECT stale_before ISNULL FROM fingerprints WHERE hash = ?", fingerprint)
+        )
+
+    def add(self, fingerprint: bytes, stale_before: float) -> None:
         self.exist = True
-        return self._store.execute("INSERT OR IGNORE INTO versions VALUES (?)", [fingerprint]).rowcount == 1
+        self._store.execute(
+            "INSERT INTO fingerprints VALUES (?1, ?2) "
+            "ON CONFLICT DO UPDATE SET stale_before = max(?2, coalesce(stale_before, ?2))",
+            (fingerprint, stale_before),
+        )
+
+    def remove(self, fingerprint: bytes) -> None:
+        self._store.execute("DELETE FROM fingerprints WHERE hash = ?", [fingerprint])

@@ -36,6 +36,8 @@ class Entry:
     offsets: list[dict[str, Any]] = field(default_factory=list)
     """Where the batch came from."""
     error: str | None = None
+    detail: str | None = None
+    """What it was about, in the user's own labels."""
 
     @classmethod
     def of(cls, decision: Decision, **facts: Any) -> Self:
@@ -51,6 +53,7 @@ class Entry:
             reference_f1=decision.reference_f1,
             anchor_f1=decision.anchor_f1,
             live_f1=decision.live_f1,
+            detail=decision.detail,
             **facts,
         )
 
@@ -59,6 +62,7 @@ class Entry:
         words = EXPLANATIONS[Kind(self.kind), Reason(self.reason)]
         if self.error:
             return f"{words}: {self.error}"
+        words += f": {self.detail}" if self.detail else ""
         return f"update refused; {words}" if self.is_refusal else words
 
     @property
@@ -92,7 +96,14 @@ def totals(store: Store) -> dict[str, int]:
     return {kind.value: counted.get(kind, 0) for kind in Kind}
 
 
-def read(store: Store, last: int | None = None) -> list[Entry]:
+def newest(store: Store) -> int:
+    """The number of the last decision, for `read` to go on after."""
+    return int(store.value("SELECT coalesce(max(id), 0) FROM decisions"))
+
+
+def read(store: Store, last: int | None = None, *, after: int = 0) -> list[Entry]:
     """Oldest first."""
-    rows = store.execute("SELECT entry FROM decisions ORDER BY id DESC LIMIT ?", [last or -1]).fetchall()
-    return [Entry(**json.loads(entry)) for (entry,) in reversed(rows)]
+    rows = store.execute(
+        "SELECT entry FROM decisions WHERE id > ? ORDER BY id DESC LIMIT ?", (after, last or -1)
+    )
+    return [Entry(**json.loads(entry)) for (entry,) in reversed(rows.fetchall())]

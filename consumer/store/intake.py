@@ -1,318 +1,264 @@
-"""Store events: each becomes an example, a correction or a deletion, or is skipped or rejected."""
+"""Store events: each becomes an example, a correction or a deletion, or is skipped or rejected.
 
-import json
+The newest revision wins. One that has been here before is stale if its time is earlier than the last change.
+"""
+
+import math
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import NamedTuple
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
 
-from pydantic_core import to_json
-
-from consumer.store import fingerprints, rejections
-from consumer.store.database import Store
-from consumer.store.erasure import schedule_scrub
-from consumer.store.examples import IS_LEARNED, to_utterance
-from consumer.store.fingerprints import DELETION, Fingerprints
-from consumer.store.records import TOTALS, Totals
+from consumer.store import fingerprints, pins, rejections, revisions
+from consumer.store.database import Condition, Store
+from consumer.store.erasure import Eraser
+from consumer.store.fingerprints import Fingerprints
+from consumer.store.readings import Readings
+from consumer.store.receipt import MAX_BATCH, Outcome, Receipt
 from consumer.store.rejections import Rejection
-from consumer.store.reservoir import StoredReservoir
-from consumer.store.selection import Selection
-from policy.holdout import too_scarce_to_hold
+from consumer.store.revisions import Exact, Revision, merged
+from consumer.store.selection import matching_revisions
+from consumer.store.writer import Writer
 from slotstream.errors import BadEvent
-from slotstream.events import Event, Row, Skipped, decode_row, key_in
-from slotstream.utterance import Utterance, digest, text_key
+from slotstream.events import Event, Row, Skipped, decode_row, id_by_content
+from slotstream.pins import MAX_PINS
+from slotstream.utterance import digest, text_key
 
 MAX_LABELS = 2000
-MAX_BATCH = 1000
-_FIND = "SELECT id, key, text_key, held_out, replaying, text, spans, intent FROM examples WHERE "
-_INSERT = (
-    "INSERT INTO examples (key, text_key, text, spans, intent, held_out, source, offset, stored_at, "
-    "message_key) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-)
-
-
-class Outcome(StrEnum):
-    ADDED = "added"
-    HELD_OUT = "held_out"
-    CORRECTED = "corrected"
-    DELETED = "deleted"
-    DUPLICATE = "duplicate"
-    SUPERSEDED = "superseded"
-    SKIPPED = "skipped"
-    REJECTED = "rejected"
-
-
-@dataclass
-class Receipt:
-    """`rejected` and `unseen` hold no more than one batch of the daemon's, however many rows there were."""
-
-    outcomes: Counter[Outcome] = field(default_factory=Counter)
-    rejected: list[tuple[Row, BadEvent]] = field(default_factory=list)
-    unseen: list[Utterance] = field(default_factory=list)
-    """Examples with known slots whose texts no model has learned."""
-    erased: list[str] = field(default_factory=list)
-    """The texts that were deleted, or replaced by others."""
-
-
-class _Stored(NamedTuple):
-    id: int
-    key: str
-    text_key: int
-    held_out: bool
-    replaying: bool
-    utterance: Utterance
+_MOST_SHARING = 1000  # Examples of one text that a correction without an id is compared with.
+_NEVER = -math.inf
 
 
 def index_message_keys(store: Store) -> None:
     """For tombstones. Other streams need not pay for these indexes."""
-    for table in ("examples", "rejections"):
+    for table in ("examples", "revisions", "rejections"):
         store.execute(f"CREATE INDEX IF NOT EXISTS {table}_by_message ON {table} (message_key)")
 
 
 class Intake:
     """With `tombstones`, a Kafka tombstone deletes what came with its key."""
 
-    def __init__(self, store: Store, reservoir: StoredReservoir, *, tombstones: bool = False) -> None:
-        self._store, self._reservoir, self._tombstones = store, reservoir, tombstones
-        self._fingerprints = Fingerprints(store)
-        totals = TOTALS.read(store)
-        self._size, self._labels = totals.examples, Counter(totals.labels)
-        self._receipt = Receipt()
-        self._unlogged: list[tuple[int | None, Outcome]] = []
+    def __init__(
+        self, store: Store, writer: Writer, eraser: Eraser, known: Fingerprints, *, tombstones: bool
+    ) -> None:
+        self._store, self._writer, self._eraser, self._known = store, writer, eraser, known
+        self._tombstones = tombstones
+        self._pins: int | None = None
 
     def accept(self, rows: Iterable[Row]) -> Receipt:
+        readings = Readings(self._store)
         with self._changing() as receipt:
             for row in rows:
+                reading = readings.of(row)
                 try:
-                    receipt.outcomes[self._apply(row)] += 1
+                    receipt.outcomes[self._apply(row, reading, receipt)] += 1
                 except BadEvent as error:
-                    receipt.outcomes[self._reject(row, error)] += 1
+                    receipt.outcomes[self._reject(row, reading, error, receipt)] += 1
             if receipt.rejected:
                 rejections.prune(self._store)
-        return receipt
-
-    def forget(self, selection: Selection) -> Receipt:
-        """Remove the selected examples and rejections."""
-        with self._changing() as receipt:
-            receipt.outcomes[Outcome.DELETED] = self._erase_examples(*selection.examples())
-            receipt.outcomes[Outcome.REJECTED] = self._erase_rejections(*selection.rejections())
+            readings.save()
         return receipt
 
     def retry_rejections(self) -> Receipt:
         """One that fails again stays as it is. None undoes what has been sent for its example since."""
-        query = "SELECT id, key, stored_at, source, offset, payload, message_key FROM rejections ORDER BY id"
+        columns = "id, key, stored_at, reading, source, offset, payload, message_key"
+        query = f"SELECT {columns} FROM rejections ORDER BY id"
         with self._changing() as receipt:
             began, mended = time.time(), []
-            for rejection, key, stored_at, *place in self._store.execute(query).fetchall():
+            for rejection, key, stored_at, reading, *place in self._store.execute(query).fetchall():
                 outcome = Outcome.REJECTED
                 sent_again_at = self._store.value("SELECT stored_at FROM examples WHERE key = ?", key)
                 if sent_again_at and stored_at < sent_again_at < began:
-                    outcome = Outcome.SUPERSEDED
+                    outcome = Outcome.STALE
                 else:
                     with suppress(BadEvent):
-                        outcome = self._apply(decode_row(*place))
+                        outcome = self._apply(decode_row(*place).at(stored_at), reading, receipt)
                 receipt.outcomes[outcome] += 1
                 mended += [rejection] * (outcome is not Outcome.REJECTED)
             rejections.remove(self._store, mended)
         return receipt
 
-    @contextmanager
-    def _changing(self) -> Iterator[Receipt]:
-        receipt = self._receipt = Receipt()
-        with self._store.transaction():
-            yield receipt
-            self._write_log()
-            self._reservoir.save()
-            TOTALS.write(self._store, Totals(self._size, self._labels))
-        self._receipt = Receipt()
+    def _changing(self) -> AbstractContextManager[Receipt]:
+        if self._pins and self._pins >= MAX_PINS:  # Some may have gone. Counting is slow, so only now.
+            self._pins = None
+        return self._writer.changing()
 
-    def _apply(self, row: Row) -> Outcome:
-        event = row.content
+    def _apply(self, row: Row, reading: int, receipt: Receipt) -> Outcome:
+        event, now = row.content, time.time()
         if isinstance(event, BadEvent):
             raise event
-        if isinstance(event, Skipped):
+        if isinstance(event, Skipped) or (event is None and not self._tombstones):
             return Outcome.SKIPPED
         if event is None:
-            return self._bury(row.message_key)
+            keyed = "message_key = ?", row.message_key
+            return self._delete(keyed, keyed, None, row.sent_at or now, receipt)
+        when = now if event.restore or (given := row.time) is None else given
         if event.numbered and event.id:
             event = self._apart_from_other_files(event)
-        key, utterance = event.key, event.utterance
-        old = self._find("key = ?", key)
+        key, sent = event.key, event.utterance
         if event.deleted:
-            return self._delete(key, old)
-        if old:
-            return self._revise(row, event, old)
-        if (
-            self._fingerprints.exist
-            and not event.restore
-            and fingerprints.of_example(key, utterance) in self._fingerprints
+            by_id = "key = ?", key
+            if event.id is None:
+                return self._delete(_with_text(sent.text), ("text_hash = ?", key), key, when, receipt)
+            return self._delete(by_id, by_id, key, when, receipt)
+        renamed = self._writer.renames.applied_to(sent, now)
+        place = row.source, row.offset, reading, now, row.message_key
+        exact = Exact.PINNED.value if event.pin else None
+        new = Revision(key, text_key(sent.text), renamed, sent, exact, event.labeller, when, *place)
+        meant = self._examples_meant(event, new)
+        if len(meant) == 1:
+            return self._revise(event, new, meant[0])
+        deleted_at = self._known.stale_before(fingerprints.of_deletion(key)) if self._known.exist else None
+        changed_at = max(deleted_at or _NEVER, self._pinned_at(new))
+        if self._is_stale(event, new, changed_at):
+            return Outcome.STALE
+        if meant and not event.pin:
+            raise BadEvent(
+                "ambiguous", "several examples have this text; give the `id` of the one to correct"
+            )
+        return self._writer.add(
+            self._admitted(event, new, changed_at), may_hold=event.holdout and not event.pin
+        )
+
+    def _examples_meant(self, event: Event, new: Revision) -> list[Revision]:
+        """Without an id: the one sent without an id, or one that has these labels, or all with this text."""
+        if event.id is not None:
+            return list(revisions.current(self._store, "key = ?", new.key))
+        sharing, query = list[Revision](), f"text_key = ? AND text = ? LIMIT {_MOST_SHARING}"
+        for each in revisions.current(self._store, query, new.text_key, new.sent.text):
+            if not sharing and (own := list(revisions.current(self._store, "key = ?", new.key))):
+                return own
+            if merged(each.utterance, new.utterance) == each.utterance:
+                return [each]
+            sharing.append(each)
+        # A dataset's other readings of a text can overtake its first one on the way through Kafka.
+        return [each for each in sharing if each.id != id_by_content(each.sent)]
+
+    def _revise(self, event: Event, new: Revision, old: Revision) -> Outcome:
+        if new.key != old.key:  # Should the example be deleted, this event must not add it again.
+            self._known.add(_fingerprint(new), _after(new.updated_at))
+        new = new._replace(key=old.key, utterance=merged(old.utterance, new.utterance))
+        is_repeat = new.utterance == old.utterance or (
+            new.sent == old.sent and new.updated_at <= old.updated_at
+        )
+        if is_repeat and (not event.pin or pins.pin_of(self._store, new.sent.text) == old):
+            return self._repeat(event, new, old)
+        changed_at = max(old.updated_at, self._pinned_at(new))
+        if self._is_stale(event, new, changed_at, is_stored=True):
+            for each in revisions.earlier(self._store, "key = ? AND offset = ?", old.key, new.offset):
+                if (each.source, each.sent) == (new.source, new.sent):
+                    self._writer.restamp(each, each.updated_at, new.reading)
+            return Outcome.STALE
+        new = self._admitted(event, new._replace(exact=new.exact or Exact.CORRECTED.value), changed_at)
+        self._eraser.remember(old, new.updated_at)
+        return self._writer.correct(old, new)
+
+    def _repeat(self, event: Event, new: Revision, old: Revision) -> Outcome:
+        """It changes no label. A second labeller's is kept, so that it outlives the first being forgotten."""
+        if new.sent != old.sent:
+            self._known.add(_fingerprint(new), new.updated_at)
+        if new.labeller not in (None, old.labeller) and not self._is_stale(
+            event, new, _NEVER, is_stored=True
         ):
-            return Outcome.SUPERSEDED
-        return self._add(row, key, utterance, self._labels_within_limit(utterance), may_hold=event.holdout)
+            agreed = "key = ? AND example = ? AND labeller = ?", old.key, old.example, new.labeller
+            if not list(revisions.earlier(self._store, *agreed)):
+                exact = new.exact or (old.exact and Exact.CORRECTED.value)
+                self._writer.archive(new._replace(example=old.example, exact=exact))
+        if not event.holdout:
+            self._writer.release(old)
+        reading = new.reading if (new.source, new.offset) == (old.source, old.offset) else old.reading
+        self._writer.restamp(old, max(old.updated_at, new.updated_at), reading)
+        return Outcome.DUPLICATE
+
+    def _is_stale(self, event: Event, new: Revision, changed_at: float, *, is_stored: bool = False) -> bool:
+        if event.restore or not (self._known.exist or event.pin):
+            return False
+        known, labels = self._known, _fingerprint(new)
+        if (stale_before := known.stale_before(labels)) is None:
+            return False
+        # Format 2 noted a deletion beside what it removed. Where it did not, `forget` removed it.
+        was_forgotten = not is_stored and changed_at == _NEVER and known.is_untimed(labels)
+        if was_forgotten or known.stale_before(fingerprints.of_event(labels, new.source, new.offset)):
+            return True
+        return new.updated_at < max(stale_before, changed_at)
+
+    def _admitted(self, event: Event, new: Revision, changed_at: float) -> Revision:
+        """It counts as later than what it replaces, so that the file which that came from cannot undo it."""
+        self._check_limits(new)
+        if event.restore and self._known.exist:
+            self._known.remove(labels := _fingerprint(new))
+            self._known.remove(fingerprints.of_event(labels, new.source, new.offset))
+        if new.is_pinned:  # A later pin may be of another example, which leaves this one as it is.
+            self._known.add(_fingerprint(new), _NEVER)
+        return new if new.updated_at >= changed_at else new._replace(updated_at=_after(changed_at))
+
+    def _pinned_at(self, new: Revision) -> float:
+        """A pin also replaces the pin of any other spelling of its text."""
+        pin = pins.pin_of(self._store, new.sent.text) if new.is_pinned else None
+        return pin.updated_at if pin else _NEVER
+
+    def _delete(
+        self, stored: Condition, rejected: Condition, key: str | None, when: float, receipt: Receipt
+    ) -> Outcome:
+        outcomes = {Outcome.DELETED} if self._eraser.remove_rejections(*rejected) else set()
+        is_repeat = bool(key) and self._known.stale_before(fingerprints.of_deletion(str(key))) is not None
+        for example, numbers in matching_revisions(self._store, stored, whole=True).items():
+            deletion = fingerprints.of_deletion(example)
+            changed_at = self._store.value("SELECT updated_at FROM examples WHERE key = ?", example)
+            if when < changed_at and (is_repeat or self._known.stale_before(deletion) is not None):
+                outcomes.add(Outcome.STALE)
+                continue
+            deleted_at = when if when >= changed_at else _after(changed_at)
+            self._eraser.remove(example, numbers, deleted_at, receipt)
+            if numbers is None:
+                self._eraser.remove_rejections("key = ?", example)
+                self._known.add(deletion, deleted_at)
+            outcomes.add(Outcome.DELETED)
+        if key:
+            self._known.add(fingerprints.of_deletion(key), when)
+        return min(outcomes, key=list(Outcome).index, default=Outcome.SKIPPED)
 
     def _apart_from_other_files(self, event: Event) -> Event:
         """The first text to come with a row's number keeps it. For any other, the text joins the id."""
         apart = event._replace(id=f"{event.id}-{digest(event.utterance.text).hex()}")
         if self._has_met(event):
             return event
-        return apart if self._find("key = ?", event.key) or self._has_met(apart) else event
+        is_taken = self._store.value("SELECT 1 FROM examples WHERE key = ?", event.key)
+        return apart if is_taken or self._has_met(apart) else event
 
     def _has_met(self, event: Event) -> bool:
-        """Whether its id has this text now, or once had these very labels."""
-        old = self._find("key = ?", event.key)
-        if old and old.utterance.text == event.utterance.text:
+        """Whether its id has this text now, or once had it with these very labels."""
+        if self._store.value("SELECT text FROM examples WHERE key = ?", event.key) == event.utterance.text:
             return True
-        return (
-            self._fingerprints.exist
-            and fingerprints.of_example(event.key, event.utterance) in self._fingerprints
-        )
+        return self._known.stale_before(fingerprints.of_labels(event.key, event.utterance)) is not None
 
-    def _revise(self, row: Row, event: Event, old: _Stored) -> Outcome:
-        utterance = _merged(old.utterance, event.utterance)
-        if event.utterance == old.utterance:
-            is_new = False
-        else:
-            labels = self._labels_within_limit(utterance)
-            is_new = self._fingerprints.add(fingerprints.of_example(old.key, event.utterance))
-        if utterance == old.utterance:
-            if not event.holdout:
-                self._reservoir.release(old.text_key)
-            self._set_replaying(old, False)
-            return Outcome.DUPLICATE
-        if not is_new and not event.restore:
-            self._set_replaying(old, True)
-            return Outcome.SUPERSEDED
-        self._remove(old)
-        if utterance.text != old.utterance.text:
-            self._note_erased(old.utterance.text)
-        return self._add(row, old.key, utterance, labels, may_hold=False, outcome=Outcome.CORRECTED)
-
-    def _add(
-        self,
-        row: Row,
-        key: str,
-        utterance: Utterance,
-        labels: list[str],
-        *,
-        may_hold: bool,
-        outcome: Outcome = Outcome.ADDED,
-    ) -> Outcome:
-        text, spans, intent = utterance
-        reservoir, counts, plain = self._reservoir, self._labels, text_key(text)
-        unseen = spans is not None and not self._store.value(f"SELECT {IS_LEARNED.format('?1')}", plain)
-        if not may_hold or too_scarce_to_hold(self._size, map(counts.__getitem__, labels)):
-            reservoir.release(plain)
-        elif unseen and not reservoir.holds(plain):
-            reservoir.offer(plain)
-        held = reservoir.holds(plain)
-        spans_json = None if spans is None else to_json(spans).decode()
-        place = row.source, row.offset, time.time(), row.message_key
-        example = self._store.execute(
-            _INSERT, (key, plain, text, spans_json, intent, int(held), *place)
-        ).lastrowid
-        self._size += 1
-        for label in labels:
-            counts[label] += 1
-        if unseen and len(self._receipt.unseen) < MAX_BATCH:
-            self._receipt.unseen.append(utterance)
-        if held:
-            return Outcome.HELD_OUT
-        self._log(example, outcome)
-        return outcome
-
-    def _delete(self, key: str, old: _Stored | None) -> Outcome:
-        """All deletions of one example look alike, so only its neighbours show that one is replayed."""
-        is_first = self._fingerprints.add(fingerprints.of_example(key, DELETION))
-        if old and old.replaying and not is_first:
-            return Outcome.SUPERSEDED
-        return self._erase("key = ?", key)
-
-    def _bury(self, message_key: bytes | None) -> Outcome:
-        return self._erase("message_key = ?", message_key) if self._tombstones else Outcome.SKIPPED
-
-    def _erase(self, condition: str, value: object) -> Outcome:
-        count = self._erase_examples(condition, value) + self._erase_rejections(condition, value)
-        return Outcome.DELETED if count else Outcome.SKIPPED
-
-    def _erase_examples(self, condition: str, *parameters: object) -> int:
-        ids = self._store.execute(f"SELECT id FROM examples WHERE {condition}", parameters).fetchall()
-        for old in filter(None, (self._find("id = ?", example) for (example,) in ids)):
-            self._remove(old)
-            self._note_erased(old.utterance.text)
-            if not old.held_out:
-                self._log(old.id, Outcome.DELETED)
-        return len(ids)
-
-    def _erase_rejections(self, condition: str, *parameters: object) -> int:
-        erased = self._store.execute(
-            f"DELETE FROM rejections WHERE {condition} RETURNING payload", parameters
-        )
-        payloads = erased.fetchall()
-        for (payload,) in payloads:
-            self._fingerprints.add(fingerprints.of_payload(payload))
-            schedule_scrub(self._store)
-        return len(payloads)
-
-    def _note_erased(self, text: str) -> None:
-        if not self._receipt.erased:
-            schedule_scrub(self._store)
-        self._receipt.erased.append(text)
-
-    def _remove(self, old: _Stored) -> None:
-        self._fingerprints.add(fingerprints.of_example(old.key, old.utterance))
-        self._store.execute("DELETE FROM examples WHERE id = ?", [old.id])
-        if not old.held_out:
-            self._store.execute("INSERT OR IGNORE INTO learned_texts VALUES (?)", [old.text_key])
-        self._size -= 1
-        for label in old.utterance.labels:
-            self._labels[label] -= 1
-            if not self._labels[label]:
-                del self._labels[label]
-        if not self._store.value(
-            "SELECT 1 FROM examples WHERE text_key = ? AND spans NOT NULL", old.text_key
-        ):
-            self._reservoir.release(old.text_key)
-
-    def _set_replaying(self, old: _Stored, replaying: bool) -> None:
-        if old.replaying != replaying:
-            self._store.execute("UPDATE examples SET replaying = ? WHERE id = ?", (replaying, old.id))
-
-    def _find(self, condition: str, value: object) -> _Stored | None:
-        row = self._store.execute(_FIND + condition, (value,)).fetchone()
-        return _Stored._make([*row[:5], to_utterance(*row[5:])]) if row else None
-
-    def _labels_within_limit(self, utterance: Utterance) -> list[str]:
-        labels = utterance.labels
-        if len(self._labels) + len(labels) > MAX_LABELS < len(self._labels.keys() | labels):
+    def _check_limits(self, new: Revision) -> None:
+        stored, labels = self._writer.labels, new.utterance.labels
+        if len(stored) + len(labels) > MAX_LABELS < len(stored.keys() | labels):
             raise BadEvent("too_many_labels", f"the limit is {MAX_LABELS} distinct slots and intents")
-        return labels
+        if new.is_pinned and not pins.pin_of(self._store, new.sent.text):
+            if self._pins is None:
+                self._pins = pins.count(self._store)
+            if self._pins >= MAX_PINS:
+                raise BadEvent("too_many_pins", f"the limit is {MAX_PINS} pins; remove some first")
+            self._pins += 1
 
-    def _log(self, example: int | None, kind: Outcome) -> None:
-        self._unlogged.append((example, kind))
-        if len(self._unlogged) >= MAX_BATCH:
-            self._write_log()
-
-    def _write_log(self) -> None:
-        """In one statement, which costs far less than one for each."""
-        changes = "SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?)"
-        self._store.execute(f"INSERT INTO changes (example, kind) {changes}", [json.dumps(self._unlogged)])
-        self._unlogged.clear()
-
-    def _reject(self, row: Row, error: BadEvent) -> Outcome:
-        if self._fingerprints.exist and fingerprints.of_payload(row.payload) in self._fingerprints:
-            return Outcome.SUPERSEDED
+    def _reject(self, row: Row, reading: int, error: BadEvent, receipt: Receipt) -> Outcome:
+        if self._known.stale_before(fingerprints.of_payload(row.payload)):
+            return Outcome.STALE
         rejection = Rejection(row.source, row.offset, error.code, str(error), row.payload, time.time())
-        rejections.add(self._store, rejection, key_in(row.payload), row.message_key)
-        if len(self._receipt.rejected) < MAX_BATCH:
-            self._receipt.rejected.append((row._replace(payload=b""), error))
+        rejections.add(self._store, rejection, reading, row.message_key)
+        if len(receipt.rejected) < MAX_BATCH:
+            receipt.rejected.append((row._replace(payload=b""), error))
         return Outcome.REJECTED
 
 
-def _merged(old: Utterance, new: Utterance) -> Utterance:
-    """In a correction of the same text, an absent field keeps its value."""
-    if new.text != old.text:
-        return new
-    return Utterance(new.text, old.spans if new.spans is None else new.spans, new.intent or old.intent)
+def _with_text(text: str) -> Condition:
+    return "text_key = ? AND text = ?", text_key(text), text
+
+
+def _fingerprint(revision: Revision) -> bytes:
+    return fingerprints.of_labels(revision.key, revision.sent, pin=revision.is_pinned)
+
+
+def _after(moment: float) -> float:
+    return math.nextafter(moment, math.inf)

@@ -55,6 +55,8 @@ class Served(Recipe):
     reservoir_f1: float | None
     reservoir_f1_interval: list[float] | None
     slots: dict[str, LabelScore]
+    intents: dict[str, LabelScore] = field(default_factory=dict)
+    pins: int = 0
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,20 @@ class Totals:
     examples: int = 0
     labels: dict[str, int] = field(default_factory=dict)
     """How many examples have each label."""
+    stale: int = 0
+    """Events that were skipped, since they had been corrected, deleted or forgotten."""
+
+
+@dataclass(frozen=True)
+class Rename:
+    """An entry in a log that only grows. A checkpoint says how many entries it has applied."""
+
+    kind: str
+    old: str
+    new: str
+    time: float
+    old_is_commoner: bool = True
+    undoes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -116,9 +132,11 @@ SERVED = Record[Served | None]("served", Served, None)  # learning.publisher
 NEWEST_VERSION = Record("newest_version", int, 0)  # learning.publisher
 ORIGIN = Record[str | None]("origin", str, None)  # replicas.uploader
 LOCATION = Record[str | None]("location", str, None)  # replicas.uploader
-TOTALS = Record("census", Totals, Totals())  # store.intake
+TOTALS = Record("census", Totals, Totals())  # store.writer
+RENAMES = Record[list[Rename]]("renames", list[Rename], [])  # store.renames
+FORMAT_2_ENDED = Record("format_2_ended", float, 0.0)  # schema/3.sql
 RESERVOIR = Record[SavedReservoir | None]("reservoir", SavedReservoir, None)  # store.reservoir
 DECISIONS = Record[dict[str, int]]("decisions", dict[str, int], {})  # store.history
 SAVINGS = Record("savings", Savings, Savings())  # store.history
 PRUNED_REJECTIONS = Record("pruned_rejections", int, 0)  # store.rejections
-SCRUB_DUE = Record("scrub_due", bool, False)  # store.erasure
+SCRUB_DUE = Record("scrub_due", bool, False)  # store.scrubber

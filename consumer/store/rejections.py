@@ -19,11 +19,15 @@ class Rejection(NamedTuple):
     stored_at: float
 
 
-def add(store: Store, rejection: Rejection, key: str | None, message_key: bytes | None) -> None:
+def add(store: Store, rejection: Rejection, reading: int, message_key: bytes | None) -> None:
+    from slotstream.events import Identity, identity_in  # It loads too slowly for `status`.
+
+    columns = *Rejection._fields, *Identity._fields, "reading", "message_key"
+    values = (*rejection, *identity_in(rejection.payload), reading, message_key)
     store.execute(
-        f"INSERT OR IGNORE INTO rejections ({', '.join(Rejection._fields)}, key, message_key) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        (*rejection, key, message_key),
+        f"INSERT INTO rejections ({', '.join(columns)}) "
+        f"VALUES ({', '.join('?' * len(values))}) ON CONFLICT DO UPDATE SET reading = excluded.reading",
+        values,
     )
 
 

@@ -2,12 +2,19 @@
 
 It leaves a request in the store. A running daemon answers between two batches; with none, the command
 takes the lock and answers for itself. After a crash a request may be carried out again, which is harmless.
+
+A command holds a lock of its own while it waits. The kernel frees that however the command ends, so the
+request of a command that was killed is dropped.
 """
 
+import fcntl
 import json
+import os
 import time
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from consumer.store.database import InUse, Store
@@ -23,18 +30,21 @@ def ask(
     store: Store, request: Request, answer_alone: Callable[[], None], waiting: Callable[[], None]
 ) -> Answer:
     """`answer_alone` raises InUse while another process holds the lock. `waiting` is called if that lasts."""
-    number = store.execute("INSERT INTO requests (request) VALUES (?)", [json.dumps(request)]).lastrowid
-    try:
-        looks = 0
-        while not (answered := store.value("SELECT answer FROM requests WHERE id = ?", number)):
-            with suppress(InUse):
-                answer_alone()
-                continue
-            time.sleep(_LOOK_EVERY_SECONDS)
-            if (looks := looks + 1) == round(_LONG_WAIT_SECONDS / _LOOK_EVERY_SECONDS):
-                waiting()
-    finally:
-        store.execute("DELETE FROM requests WHERE id = ?", [number])
+    name, looks = uuid.uuid4().hex, 0
+    with _lock_file(store, name).open("wb") as lock:
+        os.fchmod(lock.fileno(), 0o644)  # The command may run as root, and the daemon not.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            store.execute("INSERT INTO requests (request, lock) VALUES (?, ?)", (json.dumps(request), name))
+            while not (answered := store.value("SELECT answer FROM requests WHERE lock = ?", name)):
+                with suppress(InUse):
+                    answer_alone()
+                    continue
+                time.sleep(_LOOK_EVERY_SECONDS)
+                if (looks := looks + 1) == round(_LONG_WAIT_SECONDS / _LOOK_EVERY_SECONDS):
+                    waiting()
+        finally:
+            _remove(store, name)
     answer: Answer = json.loads(answered)
     if "error" in answer:
         raise SlotstreamError(answer["error"])
@@ -42,11 +52,33 @@ def ask(
 
 
 def answer_all(store: Store, carry_out: Callable[[Request], Answer]) -> None:
-    for number, request in store.execute("SELECT id, request FROM requests WHERE answer IS NULL").fetchall():
-        try:
-            answer = carry_out(json.loads(request))
-        except SlotstreamError as error:
-            answer = {"error": str(error)}
-        store.execute(
-            "UPDATE requests SET request = '', answer = ? WHERE id = ?", (json.dumps(answer), number)
-        )
+    for name, request in store.execute("SELECT lock, request FROM requests ORDER BY id").fetchall():
+        if _is_abandoned(store, name):
+            _remove(store, name)
+        elif request:
+            try:
+                answer = carry_out(json.loads(request))
+            except SlotstreamError as error:
+                answer = {"error": str(error)}
+            query = "UPDATE requests SET request = '', answer = ? WHERE lock = ?"
+            store.execute(query, (json.dumps(answer), name))
+
+
+def _is_abandoned(store: Store, name: str) -> bool:
+    try:
+        with _lock_file(store, name).open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except FileNotFoundError:
+        pass
+    return True
+
+
+def _remove(store: Store, name: str) -> None:
+    store.execute("DELETE FROM requests WHERE lock = ?", [name])
+    _lock_file(store, name).unlink(missing_ok=True)
+
+
+def _lock_file(store: Store, name: str) -> Path:
+    return store.state / f"request-{name}.lock"

@@ -31,11 +31,15 @@ class StoredReservoir:
             self.save()
 
     def examples(self) -> dict[int, Utterance]:
-        """By id. Only those that joined since the last call are read, since an example never changes."""
+        """By id. Only those that joined since the last call are read."""
         ids, known = self._examples.with_texts(self._reservoir.items), self._known
         known |= self._examples.with_ids([example for example in ids if example not in known])
         self._known = {example: known[example] for example in ids}
         return self._known.copy()
+
+    def reread(self) -> None:
+        """Call when examples change under their ids."""
+        self._known = {}
 
     def holds(self, key: int) -> bool:
         return key in self._held

@@ -13,12 +13,34 @@ from slotstream.utterance import PredictedSpan, Prediction, Utterance
 UNKNOWN = -1
 MOST_OF_A_KIND = 4000
 """A model keeps labels whose examples are gone, so the store's own limit does not bound it."""
+_MERGED = " "
+"""Begins the name of a row of weights that answers as another label and is no longer taught.
+
+No real name begins so. Merging keeps both rows until a retrain, so the model answers just as it did.
+"""
+
+
+def renamed(names: Sequence[str], old: str, new: str, *, old_is_commoner: bool) -> list[str]:
+    """The names of a model's rows. In a merge, the row that has learned more goes on learning.
+
+    >>> renamed(["town", "day", "city"], "town", "city", old_is_commoner=False)
+    [' city', 'day', 'city']
+    """
+    rows = [row for row, name in enumerate(names) if name.lstrip(_MERGED) in (old, new)]
+    rows.sort(key=lambda row: (names[row].startswith(_MERGED), (names[row] == old) != old_is_commoner))
+    changed = {row: _MERGED * rank + new for rank, row in enumerate(rows)}
+    return [changed.get(row, name) for row, name in enumerate(names)]
 
 
 class Labels:
     def __init__(self, slots: Iterable[str] = (), intents: Iterable[str] = ()) -> None:
         self.slots = {name: number for number, name in enumerate(slots)}
         self.intents = {name: number for number, name in enumerate(intents)}
+        self._merged_intents = [
+            (row, self.intents[name.lstrip(_MERGED)])
+            for name, row in self.intents.items()
+            if name[0] == _MERGED
+        ]
 
     def to_dict(self) -> dict[str, list[str]]:
         return {"slots": list(self.slots), "intents": list(self.intents)}
@@ -68,6 +90,9 @@ class Labels:
     def add_intents(self, predictions: Sequence[Prediction], chances: Floats) -> None:
         """Give each prediction the likeliest intent of its row."""
         if names := list(self.intents):
+            for row, target in self._merged_intents:
+                chances[:, target] += chances[:, row]
+                chances[:, row] = 0
             for prediction, intent, chance in zip(
                 predictions, chances.argmax(1).tolist(), _rounded(chances.max(1)), strict=True
             ):
@@ -80,7 +105,7 @@ class Labels:
         for owner, start, end, slot, confidence in zip(*columns, _rounded(spans.confidences), strict=True):
             prediction = predictions[owner]
             prediction.spans.append(
-                PredictedSpan(start, end, names[slot], prediction.text[start:end], confidence)
+                PredictedSpan(start, end, names[slot].lstrip(_MERGED), prediction.text[start:end], confidence)
             )
 
 

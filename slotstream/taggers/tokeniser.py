@@ -10,11 +10,12 @@ import regex
 from numpy.typing import NDArray
 
 from slotstream.taggers.compiled import Ints, compiled
+from slotstream.utterance import UNSPACED_SCRIPTS
 
-# Where words, or words and their particles, touch, a slot can begin at any character.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 # White space is what `str.strip` takes it to be, which includes the four ASCII separators.
-_KIND = regex.compile(rf"([\s\x1c-\x1f])|([\p{{L}}--[{_UNSPACED}]])|(\d)|(\p{{M}})|(.)", regex.VERSION1)
+_KIND = regex.compile(
+    rf"([\s\x1c-\x1f])|([\p{{L}}--[{UNSPACED_SCRIPTS}]])|(\d)|(\p{{M}})|(.)", regex.VERSION1
+)
 _UNMET, _SPACE, _LETTER, _DIGIT, _MARK, _OTHER = range(6)
 _kinds = np.zeros(sys.maxunicode + 1, np.uint8)  # Filled in as characters are met.
 

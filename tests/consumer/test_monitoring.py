@@ -15,7 +15,6 @@ from consumer.store.database import open_for_writing
 from consumer.store.records import SERVED, LabelScore
 from consumer.web.access import Access
 from grafana.generate import dashboards
-from policy.settings import Settings
 from tests.broker import free_port
 from tests.support.helpers import ROOT, promtool
 
@@ -70,7 +69,7 @@ def test_the_first_scrape_already_carries_the_models_name(tmp_path, monkeypatch)
 
     monkeypatch.setattr(daemon, "choose_recipe", scrape_while_starting)
     (inbox := tmp_path / "inbox.jsonl").touch()
-    settings = daemon.DaemonSettings(tmp_path / "state", Settings(), access, name="orders")
+    settings = daemon.DaemonSettings(tmp_path / "state", access, name="orders")
     with pytest.raises(InterruptedError, match='model="orders"') as scraped:
         daemon.run(settings, lambda: FileSource(inbox), print, lambda: True, print)
     assert 'model="state"' not in str(scraped.value)

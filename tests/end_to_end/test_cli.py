@@ -10,7 +10,7 @@ import pytest
 import slotstream
 from slotstream.events import Event
 from slotstream.ordering import shuffled
-from tests.support.helpers import COMMAND, DEMO, cli, cli_json, marked, read, write_events
+from tests.support.helpers import COMMAND, DEMO, cli, cli_json, marked, read, untimed, write_events
 
 
 def test_a_shuffle_is_seeded_and_keeps_corrections_in_order():
@@ -27,7 +27,7 @@ def test_produce_appends_at_a_rate_and_names_bad_rows(tmp_path):
     started = time.monotonic()
     result = cli("produce", source, "--to", target, "--rate", 20)
     assert time.monotonic() - started >= 0.5
-    assert read(target) == DEMO[20:21] + DEMO[:11]
+    assert untimed(read(target)) == DEMO[20:21] + DEMO[:11]
     assert f"{source}:12: 1 tokens but 0 tags" in result.stderr
 
 
@@ -167,7 +167,7 @@ def test_produce_shapes_a_stream(tmp_path):
     def sent(*options):
         (target := tmp_path / "inbox.jsonl").unlink(missing_ok=True)
         cli("produce", "demo", "--to", target, *options)
-        return read(target)
+        return untimed(read(target))
 
     noisy = sent("--limit", 60, "--noise", 20, "--noise-at", 30)
     assert noisy[:30] + noisy[50:] == DEMO[:30] + DEMO[50:60]

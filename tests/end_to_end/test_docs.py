@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 import pytest
 
@@ -28,18 +29,25 @@ PRINTED = {
     "formats": [r"Events: 3 written", r"Events: 2100 written"],
     "http": [r'"label":"city","value":"Oslo"'],
     "mistakes": [
+        r"Wake me for \[the ferry\]\(task\)! +→ set_reminder",
+        r"Removed 1 pins",
+        r"(?s)by vendor-3.*earlier: call Ada +→ call.*by ann",
+        r"Renamed the slot day to date",
+        r"\[tomorrow\]\(date\)",
+        r"The slot day has its name back",
+        r"1 examples have their earlier labels",
         *["Forgot 1 examples"] * 2,
-        "Forgot 501 examples",
-        "Forgot 2 examples",
-        "Serving version 1, held",
-        "Forgot 100 examples",
-        "Learning goes on from version 1",
+        r"Forgot 501 examples",
+        r"Forgot 2 examples",
+        r"Serving version 1, held",
+        r"Forgot 100 examples",
+        r"Learning goes on from version 1",
     ],
     "operations": [r"Copied state to backups/monday"],
     "policy": [r"default, ε = 1 +9\d\.\d", r"default, ε = 4 +9\d\.\d", r"always +\d+\.\d +0\.0"],
     "scaling": [r"Training on this machine", r"Ensemble +3 folds"],
     "settings": [r"Examples +2100,"],
-    "taggers": [r"Ensemble +2 folds", r"Oslo"],
+    "taggers": [r"Ensemble +2 folds", r"\('origin', 'Oslo'\)"],
 }
 """What each page's commands must print, in this order."""
 DAEMON = "slotstream consume --state state"
@@ -77,13 +85,15 @@ class Reader:
         return self._run("bash", "-euo", "pipefail", "-c", code.replace("curl ", "curl --fail "))
 
     def _run(self, *command):
-        result = subprocess.run(command, input="y\n" * 9, capture_output=True, text=True, **self._options)
-        assert result.returncode == 0, result.stdout + result.stderr
+        result = subprocess.run(
+            command, input="y\n" * 100_000, stdout=PIPE, stderr=STDOUT, text=True, **self._options
+        )
+        assert result.returncode == 0, result.stdout
         if delivered := re.search(r"Delivered (\d+)", result.stdout):
             self._sent += int(delivered[1])
             self._daemon.wait_for(lambda: self._daemon.metric("slotstream_events_total") == self._sent)
             self._daemon.wait_for(self._has_judged_it_all)
-        return result.stderr + result.stdout
+        return result.stdout
 
     def _has_judged_it_all(self):
         state = self._daemon.state
@@ -142,7 +152,8 @@ def test_a_page_can_be_followed_after_the_first(page, first_page, broker, tmp_pa
     assert "Nothing stored matches" not in printed
     rest = printed
     for expected in PRINTED[page.stem]:
-        assert (found := re.search(expected, rest)), f"no {expected!r} in:\n{printed}"
+        found = re.search(expected, rest)
+        assert found, f"no {expected!r} in:\n{printed}"
         rest = rest[found.end() :]
 
 

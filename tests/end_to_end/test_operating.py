@@ -11,22 +11,20 @@ import pytest
 
 import slotstream
 from slotstream.events import Event
-from tests.support.helpers import DEMO, child_of, cli, cli_json, has_ended, marked, started, write_events
-from tests.support.loop import Loop
+from tests.support.helpers import (
+    DEMO,
+    child_of,
+    cli,
+    cli_json,
+    has_ended,
+    holds_text,
+    marked,
+    started,
+    write_events,
+)
+from tests.support.loop import learn
 
 SECRET = Event(marked("call [Zebulon Quux](secret_name)", "call"), "s1", holdout=False)
-
-
-def learn(state, events):
-    loop = Loop(state)
-    with loop.stack:
-        loop.start().send(events)
-        loop.settle()
-    return loop
-
-
-def holds_text(state, text):
-    return any(text.encode() in path.read_bytes() for path in state.rglob("*") if path.is_file())
 
 
 def knows_secret(state):

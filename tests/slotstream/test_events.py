@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from slotstream.errors import REJECTION_CODES, BadEvent
-from slotstream.events import MAX_EVENT_BYTES, Event, decode, decode_row, encode, key_in
+from slotstream.events import MAX_EVENT_BYTES, Event, decode, decode_row, encode, identity_in
 from slotstream.utterance import Utterance
 from tests.support.helpers import DEMO, marked
 
@@ -124,6 +124,29 @@ def test_a_mangled_event_is_read_or_rejected(sent, data):
     row = decode_row("test", 0, bytes(payload))
     if isinstance(row.content, BadEvent):
         assert row.content.code in REJECTION_CODES
-        assert (key_in(row.payload) or "id:").startswith(("id:", "text:"))
+        assert (identity_in(row.payload).key or "id:").startswith(("id:", "text:"))
     else:
         assert decode(encode(row.content)) == row.content
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        1800000000,
+        "1800000000",
+        1800000000000,
+        "2027-01-15T08:00Z",
+        "2027-01-15 09:00+01:00",
+        "2027-01-15T08:00:00",
+    ],
+)
+def test_a_time_is_iso_8601_or_unix_seconds(given):
+    assert event(text="hi", intent="greet", updated_at=given).updated_at == 1800000000
+
+
+@pytest.mark.parametrize(
+    "fields", [{"updated_at": "today"}, {"updated_at": -1}, {"pin": "yes"}, {"labeller": []}]
+)
+def test_a_bad_time_pin_or_labeller_is_named(fields):
+    with pytest.raises(BadEvent, match=f"`{next(iter(fields))}`"):
+        event(text="hi", intent="greet", **fields)

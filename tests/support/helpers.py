@@ -44,6 +44,21 @@ def marked(markup, intent=None):
     return Utterance(text, tuple(spans), intent)
 
 
+def relabelled(events, rename):
+    return [
+        Event(u._replace(spans=tuple(s._replace(label=rename(s.label)) for s in u.spans))) for u, *_ in events
+    ]
+
+
+def holds_text(state, text):
+    return any(text.encode() in path.read_bytes() for path in state.rglob("*") if path.is_file())
+
+
+def untimed(events):
+    """Without the time that `produce` gives them."""
+    return [event._replace(updated_at=None) for event in events]
+
+
 def rows(events, first=0):
     return [
         Row("test", offset, e if isinstance(e, Event) else Event(e)) for offset, e in enumerate(events, first)

@@ -2,10 +2,9 @@
 
 from contextlib import ExitStack
 
-from consumer.learning.opening import choose_recipe, open_learner
+from consumer.learning.opening import choose_recipe, choose_settings, open_learner
 from consumer.retrain.job import InlineRetrainer
 from consumer.store.database import open_for_writing
-from policy.settings import Settings
 from tests.support.helpers import rows
 
 
@@ -13,12 +12,12 @@ class Loop:
     def __init__(self, state):
         self.state, self.entries, self.sent, self.stack = state, [], 0, ExitStack()
 
-    def start(self, name="default", tagger=None, **chosen):
+    def start(self, name=None, tagger=None, **chosen):
         self.stack.close()
         self.store = self.stack.enter_context(open_for_writing(self.state))
         self.learner = open_learner(
             self.store,
-            Settings.named(name, **chosen),
+            choose_settings(self.store, {"name": name, **chosen}),
             choose_recipe(self.store, {"tagger": tagger} if tagger else {}),
             InlineRetrainer(),
             announce=lambda entry, _: self.entries.append(entry),
@@ -39,3 +38,11 @@ class Loop:
 
     def retrains(self):
         return [entry.reason for entry in self.entries if entry.kind == "retrain"]
+
+
+def learn(state, events):
+    loop = Loop(state)
+    with loop.stack:
+        loop.start().send(events)
+        loop.settle()
+    return loop

@@ -7,3 +7,73 @@ UPDATE notes SET value = json_set(value, '$.due', CASE
     WHEN json_extract(value, '$.asked') THEN 'asked'
 END) WHERE name = 'policy';
 INSERT INTO notes SELECT 'recipe', value FROM notes WHERE name = 'settings';
+
+-- A row of `examples` is an example's current revision. Its `spans` and `intent` are what holds now.
+ALTER TABLE examples DROP COLUMN replaying;
+ALTER TABLE examples ADD COLUMN as_sent TEXT;     -- JSON [spans, intent], before merging and renaming, if that differs.
+ALTER TABLE examples ADD COLUMN labeller TEXT;
+ALTER TABLE examples ADD COLUMN updated_at REAL;  -- When these labels were last given.
+ALTER TABLE examples ADD COLUMN reading INTEGER NOT NULL DEFAULT 0;  -- See `sources`.
+ALTER TABLE examples ADD COLUMN exact TEXT;       -- 'pinned' or 'corrected': its text is answered with its labels.
+ALTER TABLE examples ADD COLUMN pin_key INTEGER;  -- If so, a hash that also ignores final punctuation.
+UPDATE examples SET updated_at = stored_at;
+UPDATE examples SET exact = 'corrected', pin_key = pin_key(text)
+    WHERE id IN (SELECT example FROM changes WHERE kind = 'corrected');
+DROP INDEX corrections;
+CREATE INDEX examples_by_pin ON examples (pin_key, exact) WHERE pin_key NOT NULL;
+
+-- The earlier revisions of the stored examples, oldest first. A deletion takes them too.
+CREATE TABLE revisions (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    example     INTEGER NOT NULL,  -- Its id in `examples`, should it become current again.
+    key         TEXT NOT NULL,
+    text_key    INTEGER NOT NULL,
+    text        TEXT NOT NULL,
+    spans       TEXT,
+    intent      TEXT,
+    as_sent     TEXT,
+    exact       TEXT,
+    pin_key     INTEGER,
+    labeller    TEXT,
+    updated_at  REAL NOT NULL,
+    source      TEXT NOT NULL,
+    offset      INTEGER NOT NULL,
+    reading     INTEGER NOT NULL,
+    stored_at   REAL NOT NULL,
+    message_key BLOB
+);
+CREATE INDEX revisions_by_key ON revisions (key);
+CREATE INDEX revisions_by_text ON revisions (text_key);
+CREATE INDEX revisions_by_pin ON revisions (pin_key, exact) WHERE pin_key NOT NULL;
+
+-- What a hash stands for is skipped if it comes again with an earlier time. Format 2 kept no times, so its
+-- hashes have none, and the last moment at which it is known to have run stands in.
+ALTER TABLE versions RENAME TO fingerprints;
+ALTER TABLE fingerprints ADD COLUMN stale_before REAL;
+INSERT INTO notes SELECT 'format_2_ended', max(
+    (SELECT coalesce(max(stored_at), 0) FROM examples),
+    (SELECT coalesce(max(julianday(json_extract(entry, '$.time')) - 2440587.5) * 86400, 0) FROM decisions)
+);
+
+ALTER TABLE rejections ADD COLUMN text_hash TEXT;  -- The key that its text would have without an id.
+ALTER TABLE rejections ADD COLUMN labeller TEXT;
+ALTER TABLE rejections ADD COLUMN reading INTEGER NOT NULL DEFAULT 0;
+UPDATE rejections SET text_hash = text_hash_in(payload), labeller = labeller_in(payload);
+CREATE INDEX rejections_by_text ON rejections (text_hash);
+
+-- Offsets begin again when a file is rotated or read again, or a topic recreated. That starts a new reading.
+CREATE TABLE sources (name TEXT PRIMARY KEY, reading INTEGER NOT NULL, last_offset INTEGER NOT NULL);
+CREATE TEMP TABLE steps AS
+    SELECT source, offset, stored_at, offset < lag(offset) OVER in_order AS went_back, lead(offset) OVER in_order IS NULL AS is_last
+    FROM (SELECT source, offset, stored_at FROM examples UNION ALL SELECT source, offset, stored_at FROM rejections)
+    WINDOW in_order AS (PARTITION BY source ORDER BY stored_at, offset);
+CREATE TEMP TABLE restarts AS SELECT source AS name, max(stored_at) AS time FROM steps WHERE went_back GROUP BY 1;
+INSERT INTO sources SELECT source, 0, offset FROM steps WHERE is_last;
+UPDATE examples SET reading = -1 FROM restarts WHERE source = name AND stored_at < time;
+UPDATE rejections SET reading = -1 FROM restarts WHERE source = name AND stored_at < time;
+DROP TABLE steps;
+DROP TABLE restarts;
+
+-- A request lasts only while its command holds the lock of this name.
+DELETE FROM requests;
+ALTER TABLE requests ADD COLUMN lock TEXT;

@@ -18,19 +18,13 @@ from slotstream.events import Event
 from slotstream.scoring import is_right
 from slotstream.taggers.neural.rnn.tagger import RnnTagger
 from slotstream.utterance import text_key
-from tests.support.helpers import DEMO, f1_on, marked, rows
+from tests.support.helpers import DEMO, f1_on, marked, relabelled, rows
 from tests.support.loop import Loop
 
 TEST = DEMO[1100:1200]
 OLD_DOMAINS = [
     e for e in DEMO[800:1100] + DEMO[1200:] if e.utterance.intent not in ("play_music", "set_volume")
 ]
-
-
-def relabelled(events, rename):
-    return [
-        Event(u._replace(spans=tuple(s._replace(label=rename(s.label)) for s in u.spans))) for u, *_ in events
-    ]
 
 
 @pytest.fixture
@@ -195,14 +189,15 @@ def test_a_correction_is_learned_against_its_neighbours_and_outlives_a_retrain(r
         assert f1_on(loop.learner.model, TEST) > 90
 
 
-def test_corrections_that_would_breach_epsilon_are_given_up_and_hold_nothing_back(state):
+def test_corrections_that_would_breach_epsilon_are_refused_and_hold_nothing_back(state):
     loop = Loop(state)
     with loop.stack:
         held = StoredReservoir(loop.start("never", epsilon=0.3).store, Settings()).examples().values()
         twins = [Event(u._replace(text=u.text + " ok"), holdout=False) for u in held if len(u.spans) > 1][:2]
         loop.send(twins)
-        loop.send([Event(u._replace(spans=())) for u, *_ in twins])
-        assert ("incremental", "worse") in {(entry.kind, entry.reason) for entry in loop.entries}
+        loop.send(wrong := [Event(u._replace(spans=())) for u, *_ in twins])
+        assert not loop.entries[-1].published
+        assert not is_right(wrong[0].utterance, *loop.learner.model.tag([wrong[0].utterance.text]))
         loop.send(DEMO[800:1100])
     assert loop.entries[-1].published
     assert all(entry.f1 >= entry.anchor_f1 - 0.3 for entry in loop.entries if entry.published)

@@ -13,7 +13,7 @@ from slotstream import broker as connection
 from slotstream.errors import SlotstreamError
 from slotstream.events import encode
 from tests.broker import free_port
-from tests.support.helpers import DEMO, cli, cli_json, started, wait_for
+from tests.support.helpers import DEMO, cli, cli_json, started, untimed, wait_for
 from tests.support.kafka import contents, drained, send
 
 
@@ -39,7 +39,7 @@ def test_produce_creates_the_topic_and_delivers_everything(topic, source):
     assert not source.is_caught_up()
     assert cli_json("produce", "demo", *flags(topic), "--shuffle") == {"delivered": len(DEMO)}
     rows = drained(source)
-    assert sorted(contents(rows), key=encode) == sorted(DEMO, key=encode)
+    assert sorted(untimed(contents(rows)), key=encode) == sorted(DEMO, key=encode)
     assert len({row.source for row in rows}) == 3
 
 
@@ -159,3 +159,16 @@ def test_the_daemon_waits_for_the_broker_and_resumes_from_its_own_offsets(broker
                 return sum(each.offset for each in admin.list_group_offsets(topic.name)[topic.name].values())
 
             daemon.wait_for(lambda: committed() == 250)
+
+
+def test_after_a_topic_is_recreated_offsets_name_only_the_new_events(topic, admin, linear):
+    for events in (DEMO[800:900], DEMO[900:920]):
+        send(topic, events)
+        with started("consume", linear, *flags(topic), "--until-idle") as daemon:
+            assert daemon.process.wait(120) == 0
+        admin.delete_topics([topic.name])
+        wait_for(lambda: topic.name not in admin.list_topics())
+    assert (
+        cli_json("forget", "--source", topic.name, "--offsets", "15..", "-y", "--state", linear)["examples"]
+        == 5
+    )

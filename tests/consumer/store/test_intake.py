@@ -10,13 +10,11 @@ from scipy.stats import chisquare
 from consumer.status import read_status
 from consumer.store import intake, rejections
 from consumer.store.database import open_for_reading, open_for_writing
-from consumer.store.examples import Examples, to_utterance
-from consumer.store.intake import Intake
-from consumer.store.reservoir import StoredReservoir
-from policy.settings import Settings
+from consumer.store.selection import Selection
 from slotstream.errors import SlotstreamError
-from slotstream.events import Event, decode_row, encode
+from slotstream.events import Event, decode_row, encode, id_by_content
 from slotstream.utterance import Utterance, text_key
+from tests.support.folder import Folder
 from tests.support.helpers import marked, rows
 
 OSLO, WRONG = marked("to [Oslo](city)", "book"), marked("to [Oslo](name)", "book")
@@ -24,30 +22,6 @@ OSLO, WRONG = marked("to [Oslo](city)", "book"), marked("to [Oslo](name)", "book
 
 def numbered(first, stop, label="n"):
     return [marked(f"item [{number}]({label})") for number in range(first, stop)]
-
-
-class Folder:
-    def __init__(self, store, **chosen):
-        self.store, self.examples = store, Examples(store)
-        store.execute("PRAGMA synchronous = OFF")
-        self.restart(**chosen)
-
-    def restart(self, name="default", **chosen):
-        self.reservoir = StoredReservoir(self.store, Settings.named(name, **chosen))
-        self.reservoir.fit_to_settings()
-        self.intake = Intake(self.store, self.reservoir)
-
-    def send(self, *events):
-        return dict(self.intake.accept(rows(events)).outcomes)
-
-    def held(self):
-        return list(self.reservoir.examples().values())
-
-    def for_training(self, recent=None):
-        return [to_utterance(*fields) for fields in Examples(self.store, recent).for_training()]
-
-    def logged(self):
-        return list(self.examples.changed(0, self.examples.position).values())
 
 
 @pytest.fixture
@@ -62,24 +36,24 @@ def test_the_same_example_again_changes_nothing(folder):
 
 
 def test_a_replay_does_not_undo_a_correction_unless_told_to(folder):
-    folder.send(WRONG, OSLO)
-    assert folder.send(WRONG, OSLO) == {"superseded": 1, "duplicate": 1}
+    folder.send_file(1, WRONG, OSLO)
+    assert folder.send_file(1, WRONG, OSLO) == {"superseded": 1, "duplicate": 1}
     assert folder.logged() == [OSLO]
     assert folder.send(Event(WRONG, restore=True)) == {"corrected": 1}
     assert folder.logged() == [WRONG]
 
 
 def test_a_replay_does_not_undo_a_deletion(folder):
-    folder.send(Event(OSLO, "a"), Event(Utterance(""), "a", deleted=True))
-    assert folder.send(Event(OSLO, "a")) == {"superseded": 1}
+    folder.send_file(1, Event(OSLO, "a"), Event(Utterance(""), "a", deleted=True))
+    assert folder.send_file(1, Event(OSLO, "a")) == {"superseded": 1}
     assert folder.for_training() == []
 
 
 def test_a_replayed_deletion_spares_what_came_after_it_and_a_new_one_does_not(folder):
     deletion = Event(Utterance(""), "a", deleted=True)
     story = Event(WRONG, "a"), deletion, Event(OSLO, "a")
-    folder.send(*story)
-    assert folder.send(*story) == {"superseded": 2, "duplicate": 1}
+    folder.send_file(1, *story)
+    assert folder.send_file(1, *story) == {"superseded": 2, "duplicate": 1}
     assert folder.logged() == [OSLO]
     assert folder.send(deletion) == {"deleted": 1}
 
@@ -93,34 +67,76 @@ def test_replaying_a_whole_story_changes_nothing(tmp_path_factory, story, deleti
         story.insert(place, Event(Utterance(""), "a", deleted=True))
     with open_for_writing(tmp_path_factory.mktemp("state")) as store:
         folder = Folder(store)
-        folder.send(*story)
+        folder.send_file(1, *story)
         before = folder.logged(), folder.examples.position
-        folder.send(*story)
+        folder.send_file(1, *story)
         assert (folder.logged(), folder.examples.position) == before
 
 
 def test_texts_that_share_a_row_number_are_kept_corrected_and_deleted_apart(folder):
     hello = marked("hi")
     story = [Event(each, "1", numbered=True) for each in (hello, WRONG, OSLO)]
-    assert folder.send(*story) == {"added": 2, "corrected": 1}
-    assert folder.send(*story) == {"duplicate": 2, "superseded": 1}
+    assert folder.send_file(1, *story) == {"added": 2, "corrected": 1}
+    assert folder.send_file(1, *story) == {"duplicate": 2, "superseded": 1}
     assert folder.for_training() == [hello, OSLO]
     folder.send(Event(Utterance(""), "1", deleted=True))
-    assert folder.send(*story) == {"duplicate": 1, "superseded": 2}
+    assert folder.send_file(1, *story) == {"duplicate": 1, "superseded": 2}
     assert folder.for_training() == [OSLO]
 
 
 def test_an_absent_field_keeps_its_value_and_its_replay_is_skipped(folder):
     first, second = OSLO._replace(spans=None, intent="ask"), OSLO._replace(intent=None)
-    folder.send(first, second)
+    folder.send_file(1, first, second)
     assert folder.logged() == [OSLO._replace(intent="ask")]
-    folder.send(OSLO._replace(spans=None), first, second)
+    folder.send(OSLO._replace(spans=None))
+    folder.send_file(1, first, second)
     assert folder.logged() == [OSLO]
+
+
+@pytest.mark.parametrize(
+    ("story", "ending"),
+    [("ABA", "A"), ("A-A", "A"), ("A-BA-", ""), ("A-BA-B", "B"), ("-A-", ""), ("ABAB--A", "A")],
+)
+@pytest.mark.parametrize("identifier", ["a", None])
+@pytest.mark.parametrize("sent_at", [None, 5.0], ids=["one by one", "at one time"])
+def test_the_newest_revision_wins(folder, story, ending, identifier, sent_at):
+    versions = {"A": OSLO, "B": WRONG, "-": OSLO}
+    events = [Event(versions[each], identifier, deleted=each == "-") for each in story]
+    folder.editor.accept(row.at(sent_at) for row in rows(events))
+    assert folder.logged() == [versions[each] for each in ending]
+
+
+def test_a_text_finds_the_examples_that_were_stored_with_ids(folder):
+    assert folder.send(Event(WRONG, "a"), OSLO, OSLO) == {"added": 1, "corrected": 1, "duplicate": 1}
+    folder.send(Event(OSLO, "b"))
+    ((_, error),) = folder.editor.accept(rows([WRONG])).rejected
+    assert (error.code, folder.logged()) == ("ambiguous", [OSLO, OSLO])
+    assert folder.send(Event(OSLO, deleted=True)) == {"deleted": 1}
+    assert (folder.logged(), folder.store.value("SELECT count(*) FROM revisions")) == ([], 0)
+
+
+def test_the_readings_of_one_text_in_a_dataset_stay_apart_in_any_order(folder):
+    assert folder.send(Event(WRONG, id_by_content(WRONG)), OSLO) == {"added": 2}
+
+
+def test_a_recency_limit_counts_examples_whatever_was_corrected_or_forgotten(folder):
+    folder.restart(reservoir=0)
+    folder.send(*numbered(0, 100), *numbered(90, 100, "m"), *numbered(100, 200))
+    folder.editor.forget(Selection(first_offset=110, last_offset=208))
+    assert folder.for_training(31) == numbered(70, 90) + numbered(90, 100, "m") + numbered(199, 200)
+
+
+def test_a_reservoir_that_was_emptied_fills_at_its_first_pace(folder):
+    folder.restart("always")
+    folder.send(*numbered(0, 3000))
+    folder.restart(reservoir=20)
+    folder.send(*numbered(3000, 3400))
+    assert len(folder.held()) == 20
 
 
 def test_a_bad_event_is_kept_with_its_place_and_its_neighbours_are_stored(folder):
     sent = [*rows([OSLO]), decode_row("t[2]", 41, b"{oops"), *rows(numbered(0, 1))]
-    assert folder.intake.accept(sent).outcomes == {"added": 2, "rejected": 1}
+    assert folder.editor.accept(sent).outcomes == {"added": 2, "rejected": 1}
     stored = folder.store.execute("SELECT source, offset, code, payload FROM rejections").fetchall()
     assert stored == [("t[2]", 41, "bad_json", b"{oops")]
 
@@ -239,18 +255,18 @@ def bad(offset, **fields):
 def test_rejections_are_pruned_by_count_and_size_and_still_counted(folder, monkeypatch):
     monkeypatch.setattr(rejections, "MOST_KEPT", 5)
     monkeypatch.setattr(rejections, "MOST_BYTES", 1000)
-    folder.intake.accept([bad(offset) for offset in range(8)])
+    folder.editor.accept([bad(offset) for offset in range(8)])
     assert [each.offset for each in rejections.read(folder.store)] == [3, 4, 5, 6, 7]
-    folder.intake.accept([bad(8, text="a" * 960)])
+    folder.editor.accept([bad(8, text="a" * 960)])
     assert [each.offset for each in rejections.read(folder.store)] == [7, 8]
     assert read_status(folder.store.state)["rejected"] == 9
 
 
 def test_a_deletion_takes_the_rejections_of_its_example_and_a_replay_brings_none_back(folder):
     sent = [bad(0, id="a", text="secret"), bad(1, id="b")]
-    folder.intake.accept(sent)
+    folder.editor.accept(sent)
     folder.send(Event(Utterance(""), "a", deleted=True))
-    assert folder.intake.accept(sent).outcomes == {"superseded": 1, "rejected": 1}
+    assert folder.editor.accept(sent).outcomes == {"superseded": 1, "rejected": 1}
     assert [each.offset for each in rejections.read(folder.store)] == [1]
 
 
@@ -258,7 +274,7 @@ def test_a_retry_stores_what_now_fits_and_undoes_nothing_newer(folder, monkeypat
     events = Event(OSLO, "a"), Event(WRONG, "b"), Event(marked("hi"), "b")
     with monkeypatch.context() as patch:
         patch.setattr(intake, "MAX_LABELS", 1)
-        folder.intake.accept([bad(9), *(decode_row("t", n, encode(e)) for n, e in enumerate(events))])
-    assert folder.intake.retry_rejections().outcomes == {"rejected": 1, "added": 1, "superseded": 1}
+        folder.editor.accept([bad(9), *(decode_row("t", n, encode(e)) for n, e in enumerate(events))])
+    assert folder.editor.retry_rejections().outcomes == {"rejected": 1, "added": 1, "superseded": 1}
     assert folder.logged() == [marked("hi"), OSLO]
     assert [each.offset for each in rejections.read(folder.store)] == [9]

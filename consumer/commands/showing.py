@@ -1,0 +1,40 @@
+"""How commands show a stored revision."""
+
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from slotstream.utterance import Utterance
+
+if TYPE_CHECKING:
+    from consumer.store.revisions import Revision
+
+
+def as_markup(utterance: Utterance) -> str:
+    from producer.formats.markup import to_rasa
+
+    intent = f"  → {utterance.intent}" if utterance.intent else ""
+    return to_rasa(utterance) + intent + "  (slots not given)" * (utterance.spans is None)
+
+
+def describe(revision: "Revision") -> dict[str, Any]:
+    text, spans, intent = revision.utterance
+    return {
+        "id": revision.id,
+        "text": text,
+        "spans": spans and [span._asdict() for span in spans],
+        "intent": intent,
+        "labeller": revision.labeller,
+        "pin": revision.is_pinned,
+        "source": revision.source,
+        "offset": revision.offset,
+        "updated_at": iso_time(revision.updated_at),
+        "stored_at": iso_time(revision.stored_at),
+    }
+
+
+def iso_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def local_time(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}"

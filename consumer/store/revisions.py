@@ -1,0 +1,119 @@
+"""A revision is one labelling of an example. This reads them; `writer.py` changes them."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json, to_json
+
+from consumer.store.database import Condition, Store
+from consumer.store.examples import to_utterance
+from slotstream.events import Event
+from slotstream.pins import pin_key
+from slotstream.utterance import Span, Utterance
+
+COLUMNS = (
+    "key, text_key, text, spans, intent, as_sent, pin_key, "
+    "exact, labeller, updated_at, source, offset, reading, stored_at, message_key"
+)
+_CURRENT = f"SELECT {COLUMNS}, id, held_out, 0 FROM examples WHERE "
+_EARLIER = f"SELECT {COLUMNS}, example, 0, id FROM revisions WHERE "
+
+
+class Exact(StrEnum):
+    """Why a revision's text is answered with its labels, and not by the model."""
+
+    PINNED = "pinned"
+    CORRECTED = "corrected"
+
+
+class Revision(NamedTuple):
+    key: str
+    text_key: int
+    utterance: Utterance
+    """With the fields that it kept from the revision before, and with labels under their present names."""
+    sent: Utterance
+    exact: str | None
+    labeller: str | None
+    updated_at: float
+    source: str
+    offset: int
+    reading: int
+    stored_at: float
+    message_key: bytes | None
+    example: int | None = None
+    held_out: bool = False
+    number: int = 0
+    """Its row among the earlier revisions; 0 for the current one."""
+
+    @property
+    def id(self) -> str | None:
+        return self.key.removeprefix("id:") if self.key.startswith("id:") else None
+
+    @property
+    def is_pinned(self) -> bool:
+        return self.exact == Exact.PINNED
+
+    def as_event(self) -> Event:
+        return Event(self.utterance, self.id, labeller=self.labeller, pin=self.is_pinned)
+
+    def values(self) -> tuple[Any, ...]:
+        """For COLUMNS."""
+        text, spans, intent = self.utterance
+        return (
+            self.key,
+            self.text_key,
+            text,
+            None if spans is None else to_json(spans).decode(),
+            intent,
+            None if self.sent == self.utterance else to_json(self.sent[1:]).decode(),
+            pin_key(text) if self.exact else None,
+            *self[4:12],
+        )
+
+
+def merged(old: Utterance, new: Utterance) -> Utterance:
+    """In a correction of the same text, an absent field keeps its value."""
+    if new.text != old.text:
+        return new
+    return Utterance(new.text, old.spans if new.spans is None else new.spans, new.intent or old.intent)
+
+
+def current(store: Store, condition: str, *parameters: object) -> Iterator[Revision]:
+    return map(_from_row, store.execute(_CURRENT + condition, parameters))
+
+
+def earlier(store: Store, condition: str, *parameters: object) -> Iterator[Revision]:
+    return map(_from_row, store.execute(_EARLIER + condition, parameters))
+
+
+def history(store: Store, key: str) -> list[Revision]:
+    """Oldest first. The last is the current one."""
+    return [*earlier(store, "key = ? ORDER BY id", key), *current(store, "key = ?", key)]
+
+
+def histories(store: Store, matching: Condition, last: int | None = None) -> Iterator[list[Revision]]:
+    """Of the examples with any revision that matches."""
+    condition, *parameters = matching
+    keys = f"SELECT key FROM examples WHERE {condition} UNION SELECT key FROM revisions WHERE {condition}"
+    newest = f"SELECT key, id FROM examples WHERE key IN ({keys}) ORDER BY id DESC LIMIT ?"
+    for (key,) in store.execute(f"SELECT key FROM ({newest}) ORDER BY id", (*parameters * 2, last or -1)):
+        yield history(store, key)
+
+
+def as_events(store: Store) -> Iterator[Event]:
+    """Every example. A pin that was corrected since comes first, since it is still the answer."""
+    pins = {each.key: each for each in earlier(store, "pin_key NOT NULL AND exact = 'pinned' ORDER BY id")}
+    for revision in current(store, "1 ORDER BY id"):
+        if revision.key in pins and not revision.is_pinned:
+            yield pins[revision.key].as_event()
+        yield revision.as_event()
+
+
+def _from_row(row: tuple[Any, ...]) -> Revision:
+    key, text_key, text, spans, intent, as_sent, _, *rest = row
+    sent = utterance = to_utterance(text, spans, intent)
+    if as_sent:
+        spans, intent = from_json(as_sent)
+        sent = Utterance(text, None if spans is None else tuple(map(Span._make, spans)), intent)
+    return Revision(key, text_key, utterance, sent, *rest)

@@ -1,0 +1,161 @@
+"""Change the stored examples, and keep the totals, the reservoir and the log of changes in step."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from consumer.store.database import Store
+from consumer.store.examples import IS_LEARNED
+from consumer.store.receipt import MAX_BATCH, Outcome, Receipt
+from consumer.store.records import TOTALS, Totals
+from consumer.store.renames import Renames, as_span_end, has_label
+from consumer.store.reservoir import StoredReservoir
+from consumer.store.revisions import COLUMNS, Revision, merged
+from policy.holdout import too_scarce_to_hold
+from slotstream.pins import pin_key
+
+_PLACES = ", ".join("?" * (COLUMNS.count(",") + 1))
+_INSERT = f"INSERT INTO examples ({COLUMNS}, id, held_out) VALUES ({_PLACES}, ?, ?)"
+_ARCHIVE = f"INSERT INTO revisions ({COLUMNS}, example) VALUES ({_PLACES}, ?)"
+
+
+class Writer:
+    """Every change is made within `changing`."""
+
+    def __init__(self, store: Store, reservoir: StoredReservoir) -> None:
+        self._store, self._reservoir = store, reservoir
+        self.renames = Renames(store)
+        totals = TOTALS.read(store)
+        self._size, self.labels, self._stale = totals.examples, Counter(totals.labels), totals.stale
+        self._receipt = Receipt()
+        self._unlogged: list[tuple[int | None, Outcome]] = []
+
+    @contextmanager
+    def changing(self) -> Iterator[Receipt]:
+        receipt = self._receipt = Receipt()
+        with self._store.transaction():
+            yield receipt
+            self._write_log()
+            self._reservoir.save()
+            self._stale += receipt.outcomes[Outcome.STALE]
+            TOTALS.write(self._store, Totals(self._size, self.labels, self._stale))
+        self._receipt = Receipt()
+
+    def add(self, new: Revision, *, may_hold: bool, outcome: Outcome = Outcome.ADDED) -> Outcome:
+        reservoir, plain, labels = self._reservoir, new.text_key, new.utterance.labels
+        unseen = new.utterance.spans is not None and not self._store.value(
+            f"SELECT {IS_LEARNED.format('?1')}", plain
+        )
+        if not may_hold or too_scarce_to_hold(self._size, map(self.labels.__getitem__, labels)):
+            reservoir.release(plain)
+        elif unseen and not reservoir.holds(plain):
+            reservoir.offer(plain)
+        if unseen and len(self._receipt.unseen) < MAX_BATCH:
+            self._receipt.unseen.append(new.utterance)
+        example = self._insert(new, labels)
+        if reservoir.holds(plain):
+            return Outcome.HELD_OUT
+        self._log(example, outcome)
+        return outcome
+
+    def correct(self, old: Revision, new: Revision) -> Outcome:
+        self.archive(old)
+        self._drop(old)
+        self._release_if_unscorable(old.text_key)
+        return self.add(new, may_hold=False, outcome=Outcome.CORRECTED)
+
+    def archive(self, revision: Revision) -> None:
+        self._store.execute(_ARCHIVE, (*revision.values(), revision.example))
+
+    def release(self, revision: Revision) -> None:
+        self._reservoir.release(revision.text_key)
+
+    def restamp(self, revision: Revision, updated_at: float, reading: int) -> None:
+        table, row = ("revisions", revision.number) if revision.number else ("examples", revision.example)
+        if (updated_at, reading) != (revision.updated_at, revision.reading):
+            query = f"UPDATE {table} SET updated_at = ?, reading = ? WHERE id = ?"
+            self._store.execute(query, (updated_at, reading, row))
+
+    def rewrite(self, history: list[Revision], kept: list[Revision]) -> None:
+        """Make an example what it would be had only the `kept` revisions come. With none, it is gone."""
+        old, rebuilt = history[-1], list[Revision]()
+        for revision in kept:
+            renamed = self.renames.applied_to(revision.sent, revision.stored_at)
+            utterance = merged(rebuilt[-1].utterance, renamed) if rebuilt else renamed
+            rebuilt.append(revision._replace(utterance=utterance))
+        for revision in history:
+            self._note_answer(revision)
+        if len(history) > 1:
+            self._store.execute("DELETE FROM revisions WHERE key = ?", [old.key])
+        for revision in rebuilt[:-1]:
+            self.archive(revision)
+        self._drop(old)
+        new = rebuilt[-1] if rebuilt else None
+        if new:
+            self._insert(new, new.utterance.labels)
+        if new and new.example == old.example:
+            self._reservoir.reread()
+        else:
+            if not old.held_out:
+                self._log(old.example, Outcome.DELETED)
+            if new and not self._reservoir.holds(new.text_key):
+                self._log(new.example, Outcome.CORRECTED)
+        self._release_if_unscorable(old.text_key)
+
+    def relabel(self, kind: str, old: str, new: str) -> None:
+        condition, name = has_label(kind, old)
+        change = (
+            ("spans = replace(spans, ?2, ?1)", as_span_end(new)) if kind == "slot" else ("intent = ?1", new)
+        )
+        for table in ("examples", "revisions"):
+            changed = self._store.execute(
+                f"UPDATE {table} SET as_sent = coalesce(as_sent, json_array(json(spans), intent)), "
+                f"{change[0]} WHERE {condition.replace('?', '?2')} RETURNING pin_key",
+                (change[1], name),
+            )
+            self._receipt.pin_keys.update(key for (key,) in changed if key is not None)
+        condition, name = has_label(kind, new)
+        del self.labels[f"{kind}:{old}"]
+        self.labels[f"{kind}:{new}"] = self._store.value(
+            f"SELECT count(*) FROM examples WHERE {condition}", name
+        )
+        self._reservoir.reread()
+
+    def _insert(self, new: Revision, labels: list[str]) -> int | None:
+        held = int(self._reservoir.holds(new.text_key))
+        self._size += 1
+        for label in labels:
+            self.labels[label] += 1
+        self._note_answer(new)
+        return self._store.execute(_INSERT, (*new.values(), new.example, held)).lastrowid
+
+    def _drop(self, old: Revision) -> None:
+        self._store.execute("DELETE FROM examples WHERE id = ?", [old.example])
+        if not self._reservoir.holds(old.text_key):
+            self._store.execute("INSERT OR IGNORE INTO learned_texts VALUES (?)", [old.text_key])
+        self._size -= 1
+        for label in old.utterance.labels:
+            self.labels[label] -= 1
+            if not self.labels[label]:
+                del self.labels[label]
+        self._note_answer(old)
+
+    def _note_answer(self, revision: Revision) -> None:
+        if revision.exact:
+            self._receipt.pin_keys.add(pin_key(revision.utterance.text))
+
+    def _release_if_unscorable(self, plain: int) -> None:
+        if not self._store.value("SELECT 1 FROM examples WHERE text_key = ? AND spans NOT NULL", plain):
+            self._reservoir.release(plain)
+
+    def _log(self, example: int | None, kind: Outcome) -> None:
+        self._unlogged.append((example, kind))
+        if len(self._unlogged) >= MAX_BATCH:
+            self._write_log()
+
+    def _write_log(self) -> None:
+        """In one statement, which costs far less than one for each."""
+        changes = "SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?)"
+        self._store.execute(f"INSERT INTO changes (example, kind) {changes}", [json.dumps(self._unlogged)])
+        self._unlogged.clear()
