@@ -9,7 +9,7 @@ import click
 
 from benchmarks import streams
 from benchmarks.report import print_table
-from consumer.learning.scored import tally
+from consumer.learning.scored import overall_scores
 from consumer.store.database import open_for_writing
 from consumer.store.editor import Editor
 from consumer.store.reservoir import StoredReservoir
@@ -39,7 +39,7 @@ def measure(name, trials):
         tagger = taggers.create(Recipe(), Path(folder))
         tagger.train(distinct[:TRAINED_ON])
         answers = dict(zip(unseen, tagger.tag([each.text for each in unseen]), strict=True))
-    truth = evidence.f1(tally(answers, answers.values())).value
+    truth = evidence.f1(overall_scores(answers, list(answers.values()))[evidence.SLOTS]).value
     estimates = []
     for seed in range(trials):
         chance = random.Random(seed)
@@ -47,7 +47,7 @@ def measure(name, trials):
         stream += chance.choices(stream, [1 / rank for rank in range(1, DISTINCT + 1)], k=REPEATS)
         chance.shuffle(stream)
         held = reservoir_of(stream, seed)
-        estimates.append(evidence.f1(tally(held, map(answers.get, held))))
+        estimates.append(evidence.f1(overall_scores(held, [answers[each] for each in held])[evidence.SLOTS]))
     covered = fmean(each.low <= truth <= each.high for each in estimates)
     return (
         name,

@@ -32,5 +32,6 @@ def load(name: str, score_on: str = "test") -> Split:
 
 def _read(name: str, split: str) -> list[Utterance]:
     """A few rows of Restaurants-8k have overlapping spans, and are rejected."""
-    rows = readers.read([name], splits=[split], data=str(DATA) if DATA.exists() else None)
+    source = name if name in NAMED else str(next((DATA / name).glob("*.jsonl")))  # As MASSIVE is.
+    rows = readers.read([source], splits=[split], data=str(DATA) if DATA.exists() else None)
     return [row.content.utterance for row in rows if isinstance(row.content, Event)]

@@ -85,7 +85,9 @@ def real_daemon(stream, tagger):
                 kept.append(Checkpoints(state).read_served()[1].snapshot)
         note("real daemon", processes.run("status", "--state", state)["decisions"])
         untrained = taggers.create(DEFAULTS[tagger], state)
-        scores = {end: stream.f1(untrained.restored(each), end) for end, each in zip(ends, kept, strict=True)}
+        scores = {
+            end: stream.scores(untrained.restored(each), end)[0] for end, each in zip(ends, kept, strict=True)
+        }
     return Run(Settings(), [Point(end, scores.get(end), 0) for end in stream.ends])
 
 

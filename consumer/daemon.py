@@ -32,6 +32,7 @@ from slotstream.model import Model
 from slotstream.taggers import Recipe
 from slotstream.taggers.recipe import Choice
 from slotstream.threads import daemon_threads
+from slotstream.utterance import Utterance
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ class DaemonSettings:
     access: Access
     policy: Choice = field(default_factory=dict)
     model: Choice = field(default_factory=dict)
+    test_set: list[Utterance] | None = None
     batch_wait: float = 0.5
     max_batch: int = MAX_BATCH
     stuck_after: float = 600.0
@@ -75,7 +77,7 @@ def run(
         health = Health(source, uploader, settings.stuck_after)
         service = Service(FolderReports(settings.state, settings.name), health.problems)
         address = stack.enter_context(serving(service, settings.access))
-        recipe = choose_recipe(store, settings.model)
+        recipe = choose_recipe(store, settings.model, settings.test_set)
         loop = _Loop(settings, store, recipe, source, uploader, health, service, announce)
         log.info("Learning from %s into %s", source.name, settings.state)
         loop.run(stopping, may_finish, lambda: ready(address))
@@ -143,6 +145,7 @@ class _Loop:
             self._retrainer,
             announce=self._decided,
             metrics=self._service.metrics,
+            test_set=self._settings.test_set,
             tombstones=self._settings.tombstones,
             threads=daemon_threads(),
         )
@@ -156,9 +159,8 @@ class _Loop:
         self._health.begin_round()
         answer_requests(self._store, learner)
         if rows := self._next_batch(wait=0 if learner.has_work else _POLL_SECONDS):
-            receipt = learner.store(rows, lambda: source.save_cursor(self._store))
+            receipt = learner.curator.receive(rows, lambda: source.save_cursor(self._store))
             source.acknowledge()
-            learner.score_live(receipt)
             for row, error in receipt.rejected:
                 log.warning("Rejected %s: %s", row.where, error)
         learner.observe_pace(busy=len(rows) >= _BUSY_BATCH)

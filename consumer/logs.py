@@ -37,7 +37,8 @@ def log_decision(entry: Entry) -> None:
     log.log(
         logging.WARNING if entry.is_refusal or entry.error else logging.INFO,
         f"{entry.kind:<11} v{entry.version} examples={entry.examples} f1={points(entry.f1)} "
-        f"reference={points(entry.reference_f1)} live={points(entry.live_f1)} {entry.seconds:.2f}s: "
+        f"reference={points(entry.reference_f1)} live={points(entry.live_f1)} "
+        f"intents={points(entry.intent_accuracy)} {entry.seconds:.2f}s: "
         f"{entry.explanation}",
         extra={"decision": entry.to_dict()},
     )

@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from consumer.status import Reports
+from consumer.status import Reports, worst
 from consumer.store.history import Entry
 from consumer.store.receipt import Outcome, Receipt
 from policy.decision import EXPLANATIONS
@@ -21,6 +21,14 @@ from slotstream.errors import REJECTION_CODES, NoModel
 
 STAGES = ("store", "live", "update", "score", "publish", "catch_up")
 WORST_SLOTS, MOST_SLOT_NAMES, OTHER_SLOTS = 10, 100, "(other slots)"
+_LATER_GAUGES = {  # A replica may follow an older daemon, whose status lacks these.
+    "reservoir_intent_accuracy": "The served model's intent accuracy on the reservoir, 0 to 100.",
+    "reference_intent_accuracy": "The intent accuracy that a loss is measured from.",
+    "live_intent_accuracy": "Intent accuracy on the newest texts, before they were learned.",
+    "test_f1": "The served model's F1 on the user's test set.",
+    "test_intent_accuracy": "The served model's intent accuracy on the user's test set.",
+    "suspects": "Events that are held back until they are accepted or discarded.",
+}
 _QUERY_CODES = ("200", "413", "422", "429", "500", "503")
 _STAGE_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 _RETRAIN_BUCKETS = (2.5, 5, 10, 20, 40, 80, 160, 320, 640, 1800, 3600, 14400)
@@ -124,6 +132,7 @@ class _StatusGauges:
             ("reservoir_f1_high", high, "High end of the 95% interval of reservoir F1."),
             ("reference_f1", status["reference_f1"], "The F1 that a loss is measured from."),
             ("live_f1", status["live_f1"], "F1 on the newest texts, before they were learned."),
+            *((name, status.get(name), words) for name, words in _LATER_GAUGES.items()),
             ("epsilon", status["epsilon"], "F1 points that may be lost."),
             ("refusals_in_a_row", status["refusals"], "Updates refused since one was last published."),
             (
@@ -140,13 +149,13 @@ class _StatusGauges:
 
     def _worst_slots(self, slots: dict[str, Any]) -> GaugeMetricFamily:
         """Names are bounded over the process's life too, since Prometheus keeps each that it has seen."""
-        worst: dict[str, float] = {}
-        for name in sorted(slots, key=lambda name: slots[name]["f1"])[:WORST_SLOTS]:
+        shown: dict[str, float] = {}
+        for name in worst(slots, WORST_SLOTS):
             if len(self._slot_names) < MOST_SLOT_NAMES:
                 self._slot_names.add(name)
-            worst.setdefault(name if name in self._slot_names else OTHER_SLOTS, slots[name]["f1"])
+            shown.setdefault(name if name in self._slot_names else OTHER_SLOTS, slots[name]["f1"])
         family = GaugeMetricFamily("slotstream_slot_f1", "Reservoir F1 of the worst slots.", labels=["slot"])
-        for name, points in worst.items():
+        for name, points in shown.items():
             family.add_metric([name], points)
         return family
 

@@ -5,7 +5,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, Protocol
 
-from consumer.store import history, rejections
+from consumer.store import daily, history, rejections
 from consumer.store.database import open_for_reading
 from consumer.store.examples import Examples
 from consumer.store.records import (
@@ -18,17 +18,22 @@ from consumer.store.records import (
     TOTALS,
     kafka_cursors,
 )
-from policy.decision import Kind
+from consumer.store.suspect_counts import count_suspects
+from policy.decision import Kind, Reason
+from policy.settings import LEAST_SPANS
 from slotstream.checkpoints import Checkpoints
 from slotstream.taggers import Recipe
 
-_REFUSALS_SHOWN, _REJECTIONS_SHOWN = 10, 5
+_DECISIONS_SEARCHED, _REJECTIONS_SHOWN = 10, 5
 _NOTHING_SERVED: dict[str, Any] = {
     **dict.fromkeys(["version", "anchor", "before_live_fell", "published_at"]),
     **dict.fromkeys(field.name for field in fields(Recipe)),
     **dict.fromkeys(["reservoir_f1", "reservoir_f1_interval", "cross_validation_f1"]),
     "held": False,
     "pins": 0,
+    "test_examples": 0,
+    "intents": {},
+    **dict.fromkeys(["reservoir_intent_accuracy", "test_f1", "test_intent_accuracy"]),
     "slots": {},
 }
 
@@ -61,8 +66,7 @@ class FolderReports:
 def read_status(state: Path) -> dict[str, Any]:
     with open_for_reading(state) as store, store.transaction():
         settings, policy, served = SETTINGS.read(store), POLICY.read(store), SERVED.read(store)
-        recent = history.read(store, last=min(policy.refusals or 1, _REFUSALS_SHOWN) + 1)
-        refused = [offsets for entry in recent if entry.is_refusal for offsets in entry.offsets]
+        recent, suspects = history.read(store, last=_DECISIONS_SEARCHED), count_suspects(store)
         examples, rejected = Examples(store), rejections.count_by_code(store)
         totals = TOTALS.read(store)
         shown = asdict(served) if served else _NOTHING_SERVED
@@ -72,7 +76,7 @@ def read_status(state: Path) -> dict[str, Any]:
             "kept_versions": Checkpoints(state).versions(),
             "waiting_offsets": examples.offsets_after(served.position) if served and served.held else [],
             "lost_events": sum(cursor.lost for cursor in kafka_cursors(store)),
-            "examples": totals.examples,
+            "examples": totals.examples + suspects.new_examples,
             "stale": totals.stale,
             "held_out": examples.count_held_out(),
             "rejected": sum(rejected.values()) + PRUNED_REJECTIONS.read(store),
@@ -82,15 +86,31 @@ def read_status(state: Path) -> dict[str, Any]:
             "epsilon": settings.epsilon if settings else None,
             "recent": settings.recent if settings else None,
             "reference_f1": policy.reference,
-            "live_f1": _live_f1(recent),
+            "reference_intent_accuracy": policy.intent_reference,
+            "live_f1": _live(recent, "live_f1"),
+            "live_intent_accuracy": _live(recent, "live_intent_accuracy"),
+            "a_week_ago": next(iter(daily.read(store, last=1, days_ago=7)), None),
             "refusals": policy.refusals,
-            "refused_offsets": refused if policy.refusals else [],
-            "suspect_offsets": examples.suspect_offsets(),
+            "refused_because": next(
+                (e.detail for e in recent[::-1] if e.is_refusal and e.reason != Reason.SUSPECT), None
+            )
+            if policy.refusals
+            else None,
+            "refused_offsets": [],  # A refusal blames no range. Readers of this JSON may expect the name.
+            "suspects": suspects.events,
+            "suspect_labellers": suspects.labellers,
+            "suspect_offsets": suspects.runs,
             "estimated_saved_seconds": max(0, round(SAVINGS.read(store).saved)),
             "decisions": history.totals(store),
         }
 
 
-def _live_f1(recent: list[history.Entry]) -> float | None:
-    since_forgetting = takewhile(lambda entry: entry.kind != Kind.FORGET, reversed(recent))
-    return next((entry.live_f1 for entry in since_forgetting if entry.live_f1 is not None), None)
+def _live(recent: list[history.Entry], name: str) -> float | None:
+    current = takewhile(lambda entry: entry.kind not in (Kind.FORGET, Kind.ACCEPT), reversed(recent))
+    return next((score for entry in current if (score := getattr(entry, name)) is not None), None)
+
+
+def worst(labels: dict[str, Any], count: int) -> dict[str, Any]:
+    """Of a status's `slots` or `intents`, leaving out those with too few in the reservoir to judge."""
+    judged = [name for name, score in labels.items() if score["support"] >= LEAST_SPANS]
+    return {name: labels[name] for name in sorted(judged, key=lambda name: labels[name]["f1"])[:count]}

@@ -15,6 +15,21 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The model does much worse on new events than on the reservoir.
+      - alert: SlotstreamIntentsFalling
+        expr: |
+          avg_over_time(slotstream_live_intent_accuracy[10m]) < slotstream_reference_intent_accuracy - slotstream_epsilon - 5
+          or slotstream_reservoir_intent_accuracy < slotstream_reference_intent_accuracy - slotstream_epsilon - 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Intent accuracy is well below its reference, on new events or on the reservoir.
+      - alert: SlotstreamSuspectsWaiting
+        # A smaller dispute usually settles itself.
+        expr: slotstream_suspects >= 50
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Events contradict what was learned, and are held back until someone settles them.
       - alert: SlotstreamPublishingHeld
         expr: slotstream_refusals_in_a_row >= 3
         for: 10m

@@ -11,6 +11,12 @@ tests:
       - {series: 'slotstream_live_f1{instance="fine"}', values: 95x4 90x60}
       - {series: 'slotstream_reference_f1{instance="bad"}', values: 95x65}
       - {series: 'slotstream_reference_f1{instance="fine"}', values: 95x65}
+      - {series: 'slotstream_live_intent_accuracy{instance="bad"}', values: 95x4 70x60}
+      - {series: 'slotstream_live_intent_accuracy{instance="fine"}', values: 95x4 90x60}
+      - {series: 'slotstream_reference_intent_accuracy{instance="bad"}', values: 95x65}
+      - {series: 'slotstream_reference_intent_accuracy{instance="fine"}', values: 95x65}
+      - {series: 'slotstream_suspects{instance="bad"}', values: 0x4 300x60}
+      - {series: 'slotstream_suspects{instance="fine"}', values: 0x4 300x8 20x52}
       - {series: 'slotstream_epsilon{instance="bad"}', values: 2x65}
       - {series: 'slotstream_epsilon{instance="fine"}', values: 2x65}
       - {series: 'slotstream_refusals_in_a_row{instance="bad"}', values: 0+1x65}
@@ -42,6 +48,8 @@ tests:
         exp_samples:
           - {labels: '{alertname="SlotstreamF1Breached",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamLiveF1Falling",instance="bad"}', value: 1}
+          - {labels: '{alertname="SlotstreamIntentsFalling",instance="bad"}', value: 1}
+          - {labels: '{alertname="SlotstreamSuspectsWaiting",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamPublishingHeld",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamEventsLost",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamRetrainsFailing",instance="bad"}', value: 1}

@@ -98,7 +98,7 @@ MODEL = [
     Panel(
         "bargauge",
         "Worst slots",
-        "F1 on the reservoir. A rare slot's score is noisy.",
+        "F1 on the reservoir, of the slots that have 20 spans there.",
         {"{{slot}}": "sort(slotstream_slot_f1)"},
         width=8,
         decimals=1,
@@ -109,6 +109,24 @@ MODEL = [
         "Drift and bad labels show here before they show on the reservoir.",
         {"live F1": "slotstream_live_f1", "ε line": "slotstream_reference_f1 - slotstream_epsilon"},
         dashed=("ε line",),
+    ),
+    Panel(
+        "timeseries",
+        "Intent accuracy",
+        "The served model on the reservoir, and on the newest texts before learning them.",
+        {
+            "reservoir": "slotstream_reservoir_intent_accuracy",
+            "live": "slotstream_live_intent_accuracy",
+            "ε line": "slotstream_reference_intent_accuracy - slotstream_epsilon",
+        },
+        dashed=("ε line",),
+    ),
+    Panel(
+        "timeseries",
+        "Suspects",
+        "Events that are held back. `slotstream suspects` says why.",
+        {"suspects": "slotstream_suspects"},
+        "short",
     ),
     Panel(
         "timeseries",

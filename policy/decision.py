@@ -17,6 +17,7 @@ class Kind(StrEnum):
     RESUME = "resume"
     FORGET = "forget"
     RENAME = "rename"
+    ACCEPT = "accept"
 
 
 class Reason(StrEnum):
@@ -31,6 +32,8 @@ class Reason(StrEnum):
     ASKED = "asked"
     DAMAGED = "damaged"
     F1_DROP = "f1_drop"
+    INTENT_DROP = "intent_drop"
+    SUSPECT = "suspect"
     LIVE_F1_DROP = "live_f1_drop"
     GROWTH = "growth"
     SCHEDULE = "schedule"
@@ -45,17 +48,19 @@ class Reason(StrEnum):
 R = Reason
 EXPLANATIONS: dict[tuple[Kind, Reason], str] = {
     (Kind.INCREMENTAL, R.NO_EVIDENCE): "too little is held out to judge by",
-    (Kind.INCREMENTAL, R.WITHIN_EPSILON): "F1 is within ε of the reference",
-    (Kind.INCREMENTAL, R.WITHIN_NOISE): "F1 is down, but within sampling noise",
+    (Kind.INCREMENTAL, R.WITHIN_EPSILON): "the scores are within ε of the reference",
+    (Kind.INCREMENTAL, R.WITHIN_NOISE): "a score is down, but within sampling noise",
     (Kind.INCREMENTAL, R.RETRAIN_RUNNING): "a retrain is already running",
     (Kind.INCREMENTAL, R.BACKING_OFF): "it is too soon after the last retrain",
     (Kind.INCREMENTAL, R.NOT_SCHEDULED): "this policy has no retrain due",
     (Kind.INCREMENTAL, R.NOT_FINITE): "the update broke the weights and was undone",
     (Kind.INCREMENTAL, R.CORRECTION): "pins and corrections were brought up to date",
-    (Kind.INCREMENTAL, R.WORSE): "learning a correction would cost too much F1",
+    (Kind.INCREMENTAL, R.WORSE): "it would do harm",
+    (Kind.INCREMENTAL, R.SUSPECT): "its events are suspects",
     (Kind.RETRAIN, R.ASKED): "`retrain` asked for one",
     (Kind.RETRAIN, R.F1_DROP): "F1 fell by more than ε",
-    (Kind.RETRAIN, R.LIVE_F1_DROP): "live F1 has stayed down",
+    (Kind.RETRAIN, R.INTENT_DROP): "intent accuracy fell by more than ε",
+    (Kind.RETRAIN, R.LIVE_F1_DROP): "a live score has stayed down",
     (Kind.RETRAIN, R.GROWTH): "the data has grown a lot",
     (Kind.RETRAIN, R.SCHEDULE): "this policy has a retrain due",
     (Kind.RETRAIN, R.REQUESTED): "examples or labels are gone, or a setting of the training changed",
@@ -72,6 +77,8 @@ EXPLANATIONS: dict[tuple[Kind, Reason], str] = {
     (Kind.RESUME, R.REQUESTED): "learning goes on from the held version",
     (Kind.FORGET, R.REQUESTED): "`forget` removed examples or rejections",
     (Kind.RENAME, R.REQUESTED): "a label has a new name",
+    (Kind.ACCEPT, R.REQUESTED): "suspects were accepted",
+    (Kind.ACCEPT, R.AS_GOOD): "suspects were cleared, since the model has come to agree",
 }
 """Every pair that can occur."""
 
@@ -86,10 +93,15 @@ class Decision:
     """Guard later models by this one."""
     rewind: bool = False
     """Go on learning from the served model."""
-    suspect_after: int | None = None
-    """The examples after this id did clear harm: neither rehearse them nor judge by them."""
+    harmed: str | None = None
+    """The score, if what was learned since the served version did clear harm to one."""
     f1: "Estimate | None" = None
     reference_f1: float | None = None
     anchor_f1: float | None = None
     live_f1: float | None = None
+    intent_accuracy: float | None = None
+    reference_intent_accuracy: float | None = None
+    live_intent_accuracy: float | None = None
+    test_f1: float | None = None
+    test_intent_accuracy: float | None = None
     detail: str | None = None

@@ -1,17 +1,24 @@
-"""F1 with its uncertainty, from counts. Intervals resample whole utterances."""
+"""Scores with their uncertainty, from counts. Intervals resample whole utterances."""
 
 import math
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Tally = NDArray[np.int64]
-"""One row an utterance: spans correct, spans predicted, spans in the truth."""
+from policy.settings import LEAST_SPANS, LEAST_UTTERANCES
 
-LEAST_UTTERANCES = 30
-LEAST_SPANS = 20
+Tally = NDArray[np.int64]
+"""One row an utterance: spans correct, spans predicted, spans in the truth.
+
+An intent counts as one span, so that the same arithmetic gives intent accuracy.
+"""
+
+SLOTS, INTENTS = "slot F1", "intent accuracy"
+ON_TEST_SET = " on the test set"
+
 _RESAMPLES = 400
 
 
@@ -21,6 +28,21 @@ class Estimate(NamedTuple):
     value: float
     low: float
     high: float
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One model's tallies, by the name of the score as a message gives it."""
+
+    overall: dict[str, Tally]
+    labels: dict[str, Tally] = field(default_factory=dict)
+    """Only those with at least LEAST_SPANS in the truth."""
+
+    def __getitem__(self, name: str) -> Tally:
+        return self.overall[name] if name in self.overall else self.labels[name]
+
+    def __or__(self, other: "Scores") -> "Scores":
+        return Scores(self.overall | other.overall, self.labels | other.labels)
 
 
 def is_enough(tally: Tally) -> bool:
@@ -47,6 +69,29 @@ def gain(tally: Tally, over: Tally | None) -> Estimate | None:
         return None
     low, high = np.quantile(_resampled(tally) - _resampled(over), [0.025, 0.975])
     return Estimate(float(_f1(tally.sum(0)) - _f1(over.sum(0))), float(low), float(high))
+
+
+def level(tally: Tally) -> float | None:
+    return float(_f1(tally.sum(0))) if is_enough(tally) else None
+
+
+def is_clearly_below(tally: Tally, floor: float) -> bool:
+    """Its whole interval is. That is worked out only if the score itself is."""
+    points = level(tally)
+    return points is not None and points < floor and float(np.quantile(_resampled(tally), 0.975)) < floor
+
+
+def change(tally: Tally, over: Tally, behind: float = 0) -> tuple[float, float]:
+    """Like `gain`, by the delta method: the points and their standard error.
+
+    `over` is itself `behind` the level to hold, which is taken to rest on as few spans as it can.
+    """
+    pulls = []
+    for each in (tally, over):
+        sizes = each[:, 1] + each[:, 2]
+        pulls.append((200 * each[:, 0] - _f1(each.sum(0)) * sizes) / max(1, sizes.sum()))
+    variance = np.square(pulls[0] - pulls[1]).sum() + behind * 100 / max(1, tally[:, 2].sum())
+    return float(_f1(tally.sum(0)) - _f1(over.sum(0))) - behind, math.sqrt(variance)
 
 
 def _f1(totals: Tally) -> NDArray[np.float64]:

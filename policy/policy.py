@@ -7,13 +7,23 @@ import numpy as np
 
 from policy import guard, triggers
 from policy.decision import Decision, Kind, Reason
-from policy.evidence import Estimate, Tally, f1
+from policy.evidence import (
+    INTENTS,
+    ON_TEST_SET,
+    SLOTS,
+    Scores,
+    Tally,
+    f1,
+    is_clearly_below,
+    is_enough,
+    level,
+)
 from policy.guard import Comparison
 from policy.settings import Settings
 from policy.state import Due, PolicyState
 
 LIVE_WINDOW = 300
-REFUSALS_BEFORE_REWIND = 3
+REFUSALS_BEFORE_REWIND = 10
 _NO_TEXTS: Tally = np.zeros((0, 3), np.int64)
 
 
@@ -23,8 +33,7 @@ class Policy:
     def __init__(self, settings: Settings, state: PolicyState) -> None:
         self.settings, self._state = settings, state
         self._stream_is_busy = False
-        self._live: Estimate | None = None
-        self._live_tally = _NO_TEXTS
+        self._start_live()
 
     @property
     def state(self) -> PolicyState:
@@ -34,13 +43,21 @@ class Policy:
         """Say whether more events are coming soon."""
         self._stream_is_busy = busy
 
-    def observe_live(self, tally: Tally, texts: int) -> None:
-        """Take the served model's counts on a sample of so many new texts, from before it learned them."""
-        self._live_tally = np.concatenate([self._live_tally, tally])[-LIVE_WINDOW:]
-        live, reference = f1(self._live_tally), self._state.reference
-        down = live is not None and reference is not None and live.high < reference - self.settings.epsilon
-        self._live = live
-        self._change(live_down_for=self._state.live_down_for + texts if down else 0)
+    def observe_live(self, scores: Scores, texts: int) -> None:
+        """Take the served model's counts on new texts, from before it learned them.
+
+        So many `texts` bring a retrain nearer if a score is down. Suspects do not, since it would lack them.
+        """
+        down, state = False, self._state
+        for name, reference, margin in (SLOTS, state.reference, 1), (INTENTS, state.intent_reference, 2):
+            live = self._live_tallies[name] = np.concatenate([self._live_tallies[name], scores[name]])[
+                -LIVE_WINDOW:
+            ]
+            # Intent accuracy has one label to an utterance, so its reference is noisier and needs more room.
+            down |= reference is not None and is_clearly_below(
+                live, reference - margin * self.settings.epsilon
+            )
+        self._change(live_down_for=max(1, self._state.live_down_for + texts) if down else 0)
 
     def is_overdue(self, position: int) -> bool:
         """Whether a retrain should start even though no new batch has come."""
@@ -61,7 +78,20 @@ class Policy:
     def after_forgetting(self) -> None:
         """Live F1 begins again, since it may rest on the forgotten labels."""
         self._change(due=Due.FORGETTING, wait_until=0, live_down_for=0)
-        self._live, self._live_tally = None, _NO_TEXTS
+        self._start_live()
+
+    def after_accepting(self) -> None:
+        """What the user accepts may well score worse on the reservoir, so the retrain skips the guard."""
+        self.require_retrain()
+        self._change(wait_until=0, live_down_for=0)
+        self._start_live()
+
+    def after_new_test_set(self) -> None:
+        self._change(
+            shortfalls={
+                name: each for name, each in self._state.shortfalls.items() if not name.endswith(ON_TEST_SET)
+            }
+        )
 
     def learning_on_from(self, version: int) -> None:
         if version < self._state.clean_from:
@@ -75,19 +105,25 @@ class Policy:
         if due := self._due_regardless(position):
             kind, reason = Kind.RETRAIN, due
         else:
-            kind, reason = triggers.by_score(self._state, self.settings, position, decision.f1)
+            kind, reason = triggers.by_score(self._state, self.settings, position, comparison.candidate)
         if retraining and kind is Kind.RETRAIN:
             kind, reason = Kind.INCREMENTAL, Reason.RETRAIN_RUNNING
         elif kind is Kind.RETRAIN:
             self._change(batches=0)
+        elif not decision.publish and reason is not Reason.BACKING_OFF:
+            reason = Reason.WORSE
         return replace(decision, kind=kind, reason=reason)
+
+    def after_suspects(self, detail: str) -> Decision:
+        return self._with_live(Decision(Kind.INCREMENTAL, Reason.SUSPECT, publish=False, detail=detail))
 
     def after_broken_update(self) -> Decision:
         self._change(refusals=self._state.refusals + 1)
         return Decision(Kind.INCREMENTAL, Reason.NOT_FINITE, publish=False, rewind=True)
 
     def after_rollback(self, comparison: Comparison) -> Decision:
-        self._change(reference=self._reference_at(comparison.candidate), refusals=0)
+        self._change(refusals=0, shortfalls={}, judged_by=[])
+        self._set_reference(comparison.candidate)
         return self._with_evidence(Decision(Kind.ROLLBACK, Reason.REQUESTED, publish=True), comparison)
 
     def after_damage(self, *, served: bool) -> Decision:
@@ -104,7 +140,7 @@ class Policy:
         `version` is what it would be published as.
         """
         before = self._state
-        reason = guard.judge_retrain(comparison, before, self.settings)
+        reason, detail = guard.judge_retrain(comparison, before, self.settings)
         was_due = before.due is not None or reason is Reason.SCHEDULE
         was_for_a_drop = not was_due and not triggers.has_grown(before, self.settings, trained_at)
         did_not_help = was_for_a_drop and reason is Reason.AS_GOOD
@@ -122,13 +158,17 @@ class Policy:
             due=None,
             clean_from=version if before.due is Due.FORGETTING else before.clean_from,
             live_down_for=0 if accepted else min(1, before.live_down_for),
-            # What a full retrain cannot beat is the level to hold from now on.
-            reference=self._reference_at(comparison.candidate if accepted else comparison.served),
         )
-        if accepted:
-            self._change(refusals=0, trusted=comparison.newest)
+        if reason is Reason.REQUESTED:  # The user has changed the task, so its past levels mean nothing.
+            self._change(refusals=0, shortfalls={}, judged_by=[])
+        elif accepted:
+            self._change(refusals=0, shortfalls=guard.shortfalls_after_moving(comparison, before.shortfalls))
+        # What a full retrain cannot beat is no cause for another.
+        self._set_reference(comparison.candidate if accepted else comparison.served or comparison.candidate)
         kind = Kind.SWAP if accepted else Kind.DISCARD
-        return self._with_evidence(Decision(kind, reason, publish=accepted, move_anchor=accepted), comparison)
+        return self._with_evidence(
+            Decision(kind, reason, publish=accepted, move_anchor=accepted, detail=detail), comparison
+        )
 
     def after_failed_retrain(self, position: int) -> Decision:
         self._change(failed=True)
@@ -136,17 +176,18 @@ class Policy:
         return Decision(Kind.DISCARD, Reason.FAILED, publish=False)
 
     def _guard_update(self, comparison: Comparison) -> Decision:
-        before = self._state
-        publish, move_anchor, harmful = guard.judge_update(comparison, before, self.settings)
-        if move_anchor or (publish and before.reference is None):
-            self._change(reference=self._reference_at(comparison.candidate))
-        if move_anchor or not before.live_is_down:
-            self._change(trusted=comparison.newest)
+        before, candidate = self._state, comparison.candidate
+        objection, harmed, has_evidence = guard.judge(comparison, before, self.settings)
+        publish = objection is None
+        move_anchor = publish and (not has_evidence or guard.gains_clearly(candidate, comparison.anchor))
+        if move_anchor:
+            self._change(shortfalls=guard.shortfalls_after_moving(comparison, before.shortfalls))
+        if move_anchor or (publish and not {*_judged_by(candidate)} <= {*before.judged_by}):
+            self._set_reference(candidate)
         self._change(refusals=0 if publish else before.refusals + 1)
-        rewind = harmful or (not publish and self._state.refusals % REFUSALS_BEFORE_REWIND == 0)
-        suspect_after = before.trusted if harmful else None
-        decision = Decision(Kind.INCREMENTAL, Reason.NO_EVIDENCE, publish, move_anchor, rewind, suspect_after)
-        return self._with_evidence(decision, comparison)
+        rewind = not publish and has_evidence and self._state.refusals % REFUSALS_BEFORE_REWIND == 0
+        decision = Decision(Kind.INCREMENTAL, Reason.NO_EVIDENCE, publish, move_anchor, rewind, harmed)
+        return self._with_evidence(replace(decision, detail=objection), comparison)
 
     def _due_regardless(self, position: int) -> Reason | None:
         return triggers.regardless_of_score(self._state, self.settings, position, busy=self._stream_is_busy)
@@ -155,22 +196,41 @@ class Policy:
         wait = triggers.wait_after_setback(self._state, examples)
         self._change(wait_until=position + wait, setbacks=self._state.setbacks + 1)
 
-    def _reference_at(self, reached: Tally | None) -> float | None:
-        return 100.0 if self.settings.name == "paper" else _level(reached)
+    def _set_reference(self, reached: Scores) -> None:
+        is_paper, state = self.settings.name == "paper", self._state
+        self._change(
+            reference=100.0 if is_paper else level(reached[SLOTS]),
+            intent_reference=None if is_paper else level(reached[INTENTS]),
+            judged_by=sorted({*state.judged_by, *_judged_by(reached)}),
+        )
+
+    def _start_live(self) -> None:
+        self._live_tallies = dict.fromkeys((SLOTS, INTENTS), _NO_TEXTS)
 
     def _with_evidence(self, decision: Decision, comparison: Comparison) -> Decision:
+        levels = {name: level(tally) for name, tally in comparison.candidate.overall.items()}
+        return replace(
+            self._with_live(decision),
+            f1=f1(comparison.candidate[SLOTS]),
+            anchor_f1=level(comparison.anchor[SLOTS]) if comparison.anchor else None,
+            intent_accuracy=levels[INTENTS],
+            test_f1=levels.get(SLOTS + ON_TEST_SET),
+            test_intent_accuracy=levels.get(INTENTS + ON_TEST_SET),
+        )
+
+    def _with_live(self, decision: Decision) -> Decision:
+        slots, intents = map(level, self._live_tallies.values())
         return replace(
             decision,
-            f1=f1(comparison.candidate),
             reference_f1=self._state.reference,
-            anchor_f1=_level(comparison.anchor),
-            live_f1=self._live.value if self._live else None,
+            reference_intent_accuracy=self._state.intent_reference,
+            live_f1=slots,
+            live_intent_accuracy=intents,
         )
 
     def _change(self, **fields: Any) -> None:
         self._state = replace(self._state, **fields)
 
 
-def _level(tally: Tally | None) -> float | None:
-    score = None if tally is None else f1(tally)
-    return score.value if score else None
+def _judged_by(scores: Scores) -> list[str]:
+    return sorted(name for name in (SLOTS, INTENTS) if is_enough(scores[name]))

@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 POLICY_NAMES = "default, paper, always, never or every:N"
+LEAST_UTTERANCES, LEAST_SPANS = 30, 20
+"""What a score must rest on to count as evidence."""
 
 
 @dataclass(frozen=True)

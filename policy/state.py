@@ -1,6 +1,6 @@
 """What the policy carries from batch to batch, and across restarts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from policy.decision import Reason
@@ -35,6 +35,11 @@ class PolicyState:
 
     reference: float | None = None
     """The F1 that a loss is measured from."""
+    intent_reference: float | None = None
+    shortfalls: dict[str, float] = field(default_factory=dict)
+    """By score, how far the anchor is below the best that it has been."""
+    judged_by: list[str] = field(default_factory=list)
+    """The scores that there has been evidence for."""
     trained_on: int = 0
     """How many examples the last retrain read."""
     trained_at: int = 0
@@ -44,9 +49,7 @@ class PolicyState:
     refusals: int = 0
     """Updates refused since one was published."""
     live_down_for: int = 0
-    """New utterances for which live F1 has been down."""
-    trusted: int = 0
-    """The newest example from before live F1 fell."""
+    """New utterances for which a live score has been down."""
     setbacks: int = 0
     """Retrains in a row that failed or did not help."""
     wait_until: int = 0
@@ -55,6 +58,11 @@ class PolicyState:
     due: Due | None = None
     clean_from: int = 0
     """The first version that knows nothing of what was forgotten."""
+
+    @property
+    def skips_guard(self) -> bool:
+        """Whether a retrain is due whose model is served at any score."""
+        return self.due is not None and not self.due.faces_guard
 
     @property
     def live_is_down(self) -> bool:

@@ -1,7 +1,7 @@
 """The triggers: whether to start a full retrain."""
 
 from policy.decision import Kind, Reason
-from policy.evidence import Estimate
+from policy.evidence import INTENTS, SLOTS, Scores, is_clearly_below, is_enough, level
 from policy.settings import Settings
 from policy.state import PolicyState
 
@@ -26,22 +26,25 @@ def regardless_of_score(
     return None
 
 
-def by_score(
-    state: PolicyState, settings: Settings, position: int, score: Estimate | None
-) -> tuple[Kind, Reason]:
+def by_score(state: PolicyState, settings: Settings, position: int, scores: Scores) -> tuple[Kind, Reason]:
     if settings.name == "never" or settings.period:
         return Kind.INCREMENTAL, Reason.BACKING_OFF if state.failed else Reason.NOT_SCHEDULED
-    if score is None or state.reference is None:
+    levels = (Reason.F1_DROP, SLOTS, state.reference), (Reason.INTENT_DROP, INTENTS, state.intent_reference)
+    floors = [
+        (why, scores[name], reference - settings.epsilon)
+        for why, name, reference in levels
+        if reference is not None and is_enough(scores[name])
+    ]
+    if not floors:
         return Kind.INCREMENTAL, Reason.NO_EVIDENCE
-    floor = state.reference - settings.epsilon
+    is_down = any((level(tally) or 0) < floor for _, tally, floor in floors)
     if settings.name == "paper":
-        trouble = Reason.F1_DROP if score.value < floor and state.batches else None
-    elif score.high < floor:
-        trouble = Reason.F1_DROP
+        trouble = Reason.F1_DROP if is_down and state.batches else None
     else:
-        trouble = Reason.LIVE_F1_DROP if state.live_down_for >= LIVE_PATIENCE else None
+        live = Reason.LIVE_F1_DROP if state.live_down_for >= LIVE_PATIENCE else None
+        trouble = next((why for why, tally, floor in floors if is_clearly_below(tally, floor)), live)
     if trouble is None:
-        return Kind.INCREMENTAL, Reason.WITHIN_NOISE if score.value < floor else Reason.WITHIN_EPSILON
+        return Kind.INCREMENTAL, Reason.WITHIN_NOISE if is_down else Reason.WITHIN_EPSILON
     if position < state.wait_until:
         return Kind.INCREMENTAL, Reason.BACKING_OFF
     return Kind.RETRAIN, trouble

@@ -6,6 +6,8 @@ Each is one safetensors file with its description as JSON in the header, so load
 
 import json
 import logging
+import math
+import time
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 FORMAT = 3
 _PINS = "pins/"
 _KEEP_NEWEST = 5
+_KEEP_DAYS, _DAY_SECONDS = 14, 86_400
 _KEEP_PERIODS, _PERIOD_SECONDS = 12, 600
 
 
@@ -111,6 +114,14 @@ class Checkpoints:
     def read(self, version: int) -> Checkpoint:
         return read(self.path(version))
 
+    def read_kept(self, version: int, *, up_to: float = math.inf) -> Checkpoint:
+        """One that the user has named."""
+        if version not in (kept := [each for each in self.versions() if each <= up_to]):
+            raise SlotstreamError(
+                f"version {version} is not kept; choose from {', '.join(map(str, kept)) or 'none'}"
+            )
+        return self.read(version)
+
     def serve(self, pointer: Pointer) -> None:
         write_atomically(self._pointer, json.dumps(pointer._asdict()).encode())
 
@@ -156,10 +167,13 @@ class Checkpoints:
             return version, checkpoint
 
     def prune(self, keep: set[int], keep_while_recent: int | None) -> None:
-        """Also keeps the newest few, and the first of each of the last active ten minutes."""
+        """Also keeps the newest few, and the first of each recent day and of each last active ten minutes."""
         versions = self.versions()
-        firsts = {
-            self.path(version).stat().st_mtime // _PERIOD_SECONDS: version for version in reversed(versions)
+        times = {version: self.path(version).stat().st_mtime for version in reversed(versions)}
+        firsts = {written // _PERIOD_SECONDS: version for version, written in times.items()}
+        days = {written // _DAY_SECONDS: version for version, written in times.items()}
+        keep = keep | {
+            version for day, version in days.items() if time.time() // _DAY_SECONDS - day <= _KEEP_DAYS
         }
         recent = sorted(firsts.values())[-_KEEP_PERIODS:]
         if keep_while_recent and keep_while_recent > recent[0]:

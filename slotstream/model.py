@@ -31,6 +31,10 @@ class Model:
         """If the served checkpoint is damaged, the one before it stands in, with a logged warning."""
         return cls.of(state, *Checkpoints(state).read_served(fall_back=fall_back), like)
 
+    @classmethod
+    def kept_by(cls, state: Path, version: int) -> "Model":
+        return cls.of(state, version, Checkpoints(state).read_kept(version))
+
     def tag(self, texts: Iterable[str]) -> list[Prediction]:
         if isinstance(texts, str):
             raise TypeError("tag() takes a list of texts; put a single text in a list")

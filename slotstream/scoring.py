@@ -110,34 +110,48 @@ class Report:
             "utterances": self.utterances,
             "intent_accuracy": self.intent_accuracy,
             "slots": {name: counts.to_dict() for name, counts in self.slots.items()},
+            "intents": {name: counts.to_dict() for name, counts in self.intents.items()},
         }
+
+
+class Difference(NamedTuple):
+    """`kind` is `intent`; a span with another `slot` or `edges`; or one that was `missed` or is `extra`."""
+
+    kind: str
+    truth: str | None
+    predicted: str | None
+
+
+def differences(truth: Utterance, prediction: Prediction) -> list[Difference]:
+    found = []
+    if truth.intent not in (None, prediction.intent):
+        found.append(Difference("intent", truth.intent, prediction.intent))
+    predicted = tuple([(span.start, span.end, span.label) for span in prediction.spans])
+    if truth.spans in (None, predicted):
+        return found
+    ends, matched = [end for _, end, _ in predicted], set()
+    for gold in truth.spans or ():
+        at = bisect_right(ends, gold.start)
+        if at == len(predicted) or predicted[at][0] >= gold.end:
+            found.append(Difference("missed", gold.label, None))
+            continue
+        matched.add(at)
+        if predicted[at] != gold:
+            label = predicted[at][2]
+            found.append(Difference("edges" if label == gold.label else "slot", gold.label, label))
+    return found + [
+        Difference("extra", None, span[2]) for at, span in enumerate(predicted) if at not in matched
+    ]
 
 
 class Confusions:
     """Counts each kind of mistake, with the true and the predicted name."""
 
     def __init__(self) -> None:
-        self._counts = Counter[tuple[str, str | None, str | None]]()
+        self._counts = Counter[Difference]()
 
     def add(self, truth: Utterance, prediction: Prediction) -> None:
-        if truth.intent not in (None, prediction.intent):
-            self._counts["intent", truth.intent, prediction.intent] += 1
-        if truth.spans is None:
-            return
-        predicted = [Span(span.start, span.end, span.label) for span in prediction.spans]
-        ends, matched = [span.end for span in predicted], set()
-        for gold in truth.spans:
-            at = bisect_right(ends, gold.start)
-            if at == len(predicted) or predicted[at].start >= gold.end:
-                self._counts["missed", gold.label, None] += 1
-                continue
-            matched.add(at)
-            if predicted[at] != gold:
-                kind = "edges" if predicted[at].label == gold.label else "slot"
-                self._counts[kind, gold.label, predicted[at].label] += 1
-        self._counts.update(
-            ("extra", None, span.label) for at, span in enumerate(predicted) if at not in matched
-        )
+        self._counts.update(differences(truth, prediction))
 
     def most_common(self, count: int) -> list[dict[str, Any]]:
         names = "kind", "truth", "predicted", "count"

@@ -59,10 +59,10 @@ def check_store(state, expected):
         assert {key: to_utterance(*fields) for key, *fields in rows} == expected
         assert TOTALS.read(store).examples == len(expected)
         learned = Examples(store).changed(0, Examples(store).position)
-        unlearned = "SELECT count(*) FROM examples WHERE held_out OR suspect"
+        unlearned = "SELECT count(*) FROM examples WHERE held_out"
         assert len(learned) + store.value(unlearned) == len(expected)
         assert Checkpoints(state).read_served()[1].position == Examples(store).position
-        repeats = "SELECT count(*) - count(DISTINCT example) FROM changes WHERE kind != 'deleted'"
+        repeats = "SELECT count(*) - count(DISTINCT example) FROM changes WHERE kind = 'added'"
         assert store.value(repeats) == 0
         return Counter(entry.kind for entry in history.read(store))
 

@@ -15,7 +15,16 @@ if TYPE_CHECKING:
 
 INBOX = "inbox.jsonl"
 _BATCH_JOB_PATIENCE_SECONDS = 60
-_PROCESS_SETTINGS = ("batch_wait", "max_batch", "stuck_after", "tombstones", "name", "publish", "ray_address")
+_PROCESS_SETTINGS = (
+    "test_set",
+    "batch_wait",
+    "max_batch",
+    "stuck_after",
+    "tombstones",
+    "name",
+    "publish",
+    "ray_address",
+)
 
 
 @click.command(cls=Sectioned)
@@ -45,6 +54,7 @@ _PROCESS_SETTINGS = ("batch_wait", "max_batch", "stuck_after", "tombstones", "na
 @learning.model
 @learning.policy
 @learning.holdout
+@learning.test_set
 @learning.updates
 @learning.batching
 @options.setting(

@@ -1,7 +1,7 @@
 """`slotstream examples`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -36,28 +36,42 @@ def examples(
 
     An example is shown if any of its revisions matches every option given.
     """
-    from consumer.store.revisions import histories
+    from consumer.store import revisions, suspects
     from consumer.store.selection import Selection, searching
 
     matching = searching(Selection(ids=list(ids) or None, labellers=list(labellers) or None), text, label)
-    count = 0
     with open_for_browsing(state) as store:
-        for history in histories(store, matching, last):
-            count += 1
+        if not (keys := revisions.matching_keys(store, matching, last)):
+            click.echo("Nothing stored matches.", err=True)
+        for key in keys:
+            history = revisions.history(store, key)
+            doubted = [each.revision for each in suspects.read(store, ("key = ?", key))]
             if as_json:
-                revisions = [describe(each) for each in history]
-                print_json(revisions[-1] | {"held_out": bool(history[-1].held_out), "revisions": revisions})
+                print_json(_fields(history, doubted))
             else:
-                click.echo("\n".join(map(printable, _lines(history))))
-    if not count:
-        click.echo("Nothing stored matches.", err=True)
+                click.echo("\n".join(map(printable, _lines(history, doubted))))
 
 
-def _lines(history: "list[Revision]") -> list[str]:
-    now = history[-1]
-    facts = [now.id and f"id {now.id}", "held out" if now.held_out else "trained on", _origin(now)]
-    lines = [as_markup(now.utterance), "    " + "; ".join(filter(None, facts))]
-    return lines + [f"    earlier: {as_markup(each.utterance)}; {_origin(each)}" for each in history[-2::-1]]
+def _fields(history: "list[Revision]", doubted: "list[Revision]") -> dict[str, Any]:
+    now = (history or doubted)[-1]
+    return describe(now) | {
+        "held_out": bool(now.held_out),
+        "set_aside": bool(now.set_aside),
+        "revisions": [describe(each) for each in history],
+        "suspects": [describe(each) for each in doubted],
+    }
+
+
+def _lines(history: "list[Revision]", doubted: "list[Revision]") -> list[str]:
+    now = history[-1] if history else doubted.pop()
+    use = "set aside" if now.set_aside else "held out" if now.held_out else "trained on"
+    facts = [now.id and f"id {now.id}", use if history else "a suspect", _origin(now)]
+    others = [("suspect", each) for each in doubted[::-1]] + [("earlier", each) for each in history[-2::-1]]
+    return [
+        as_markup(now.utterance),
+        "    " + "; ".join(filter(None, facts)),
+        *(f"    {role}: {as_markup(each.utterance)}; {_origin(each)}" for role, each in others),
+    ]
 
 
 def _origin(revision: "Revision") -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from consumer.store.database import open_for_browsing
+from consumer.store.suspect_counts import count_suspects
 from producer import options as data
 from producer.commands import write_out
 from slotstream.checkpoints import Checkpoints, Pointer
@@ -37,6 +38,8 @@ def export(state: Path, target: Path | None, to: str) -> None:
 
     with open_for_browsing(state) as store:
         write_out(as_events(store), to)
+        if count := count_suspects(store).events:
+            err.print(f"{count} suspects are left out; `slotstream suspects --json` writes them.")
 
 
 def _export_model(state: Path, target: Path) -> None:

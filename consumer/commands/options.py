@@ -1,5 +1,6 @@
 """Options for how a model learns and is served."""
 
+import os
 from dataclasses import fields
 from functools import partial
 from importlib.util import find_spec
@@ -9,9 +10,12 @@ from typing import Any
 import click
 
 from policy.settings import POLICY_NAMES, Settings
+from producer.options import Dataset
 from slotstream.cli.options import Decorator, secret, setting, together
+from slotstream.cli.output import good_events
 from slotstream.taggers import Recipe
 from slotstream.taggers.recipe import DEFAULTS, Choice
+from slotstream.utterance import Utterance
 
 _tagger = partial(setting, section="The tagger (a state folder keeps these)")
 _technique = partial(setting, section="Techniques of a full training (kept too)")
@@ -132,6 +136,26 @@ policy: Decorator = together(
         type=click.FloatRange(0, 100),
         help=f"F1 points that may be lost before a retrain.  [default: {Settings.epsilon:g}]",
     ),
+)
+
+
+def _test_examples(_: click.Context, __: click.Parameter, source: str | None) -> list[Utterance] | None:
+    if source in (None, "none"):
+        return None if source is None else []
+    from consumer.store.own_test_set import MAX_TEST_EXAMPLES
+
+    rows = Dataset([str(source)], ["test"], data=os.environ.get("SLOTSTREAM_DATA")).rows()
+    examples = [event.utterance for event in good_events(rows, MAX_TEST_EXAMPLES + 1) if not event.deleted]
+    if len(examples) > MAX_TEST_EXAMPLES:
+        raise click.BadParameter(f"the limit is {MAX_TEST_EXAMPLES} examples; take a sample of {source}")
+    return examples
+
+
+test_set: Decorator = _deciding(
+    "--test-set",
+    metavar="FILE",
+    callback=_test_examples,
+    help="Your own examples to judge by too. Their texts are never trained on. `none` drops them.",
 )
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from consumer.simulation.stream import Stream
 
 _USUAL_CHECKS = 6
+_OF_INTENTS = ("final_intent_accuracy", "mean_intent_gap", "worst_intent_gap")
 _HEADERS = ("policy", "final F1", "mean gap", "worst gap", "seconds", "retrained", "speed-up")
 
 
@@ -83,7 +84,7 @@ def simulate(
 ) -> None:
     """See what each policy and ε would cost and lose on your data.
 
-    Runs the daemon's own learner with retrains inline. A gap is how many F1 points the served model is
+    Runs the daemon's own learner with retrains inline. A gap is how many points the served model is
     below `always`, which retrains from scratch after every batch.
     """
     from consumer.retrain.cluster import Cluster
@@ -116,6 +117,12 @@ def simulate(
     else:
         rows = [(report.title(run), *_cells(result)) for run, result in zip(runs, results, strict=True)]
         out.print(table(_HEADERS, rows))
+        if results[0]["final_intent_accuracy"] is not None:
+            rows = [
+                (report.title(run), *(points(each[name]) for name in _OF_INTENTS), str(each["suspects"]))
+                for run, each in zip(runs, results, strict=True)
+            ]
+            out.print("", table(("policy", "intent accuracy", "mean gap", "worst gap", "suspects"), rows))
     if stride > 1:
         err.print(f"`always` ran every {stride} batches: gaps are taken there, and its time is interpolated.")
     report.draw(runs, plot)
@@ -147,10 +154,8 @@ def _stream(
 
     events = list(good_events(dataset.rows()))
     if test:
-        labelled = (
-            event.utterance for event in good_events(replace(dataset, sources=[test], splits=["test"]).rows())
-        )
-        scored = [utterance for utterance in labelled if utterance.spans is not None]
+        tested = good_events(replace(dataset, sources=[test], splits=["test"]).rows())
+        scored = [event.utterance for event in tested if not event.deleted]
     else:
         events, scored = set_test_aside(events, settings.seed)
     if order != "file":

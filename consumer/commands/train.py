@@ -13,6 +13,7 @@ from slotstream.cli import options
 from slotstream.cli.help import Sectioned
 from slotstream.cli.output import accounted, counted, err, progress_bar, warn
 from slotstream.errors import SlotstreamError
+from slotstream.utterance import Utterance
 
 
 @click.command(cls=Sectioned, epilog=data.SOURCES)
@@ -22,6 +23,7 @@ from slotstream.errors import SlotstreamError
 @learning.model
 @learning.policy
 @learning.holdout
+@learning.test_set
 @learning.cluster
 @options.as_json
 @options.config
@@ -31,6 +33,7 @@ def train(
     ray_address: str | None,
     policy: str | None,
     restore: bool,
+    test_set: list[Utterance] | None,
     as_json: bool,
     **chosen: Any,
 ) -> None:
@@ -52,13 +55,18 @@ def train(
         cluster = Cluster(ray_address, warn) if ray_address else None
         retrainer = InlineRetrainer(lambda done: bar.update(task, total=1, completed=done), cluster)
         decisions: list[Entry] = []
-        settings, recipe = choose_settings(store, policy_choice), choose_recipe(store, choice)
+        settings, recipe = choose_settings(store, policy_choice), choose_recipe(store, choice, test_set)
         learner = open_learner(
-            store, settings, recipe, retrainer, announce=lambda entry, _: decisions.append(entry)
+            store,
+            settings,
+            recipe,
+            retrainer,
+            announce=lambda entry, _: decisions.append(entry),
+            test_set=test_set,
         )
         if learner.is_paused:
             raise SlotstreamError(f"{state} is held by a rollback; run `slotstream resume` first")
-        receipt = learner.store(accounted(rows))
+        receipt = learner.curator.store(accounted(rows))
         err.print(f"In the store: {counted(receipt.outcomes)}.")
         if stale := receipt.outcomes[Outcome.STALE]:
             warn(

@@ -12,10 +12,12 @@ _REPEATS_OF_A_FIX, _MOST_REPEATS, _OLD_FOR_A_REPEAT = 16, 320, 2
 
 
 class OnlineModel:
-    """Has learned the store's log of changes up to `position`."""
+    """Has learned the store's log of changes up to `position`, and knows so many of its `renames`."""
 
-    def __init__(self, tagger: Tagger, position: int, examples: Examples, settings: Settings) -> None:
-        self.tagger, self.position = tagger, position
+    def __init__(
+        self, tagger: Tagger, position: int, renames: int, examples: Examples, settings: Settings
+    ) -> None:
+        self.tagger, self.position, self.renames = tagger, position, renames
         self._examples = examples
         self._rehearsal = Rehearsal(settings, np.random.default_rng([settings.seed, position]))
         sample, total = examples.sample(position, SAMPLE_SIZE)

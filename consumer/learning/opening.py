@@ -5,11 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from consumer.learning import unlabelled
+from consumer.learning.curator import Curator
+from consumer.learning.journal import Journal
+from consumer.learning.judges import Judges
 from consumer.learning.learner import Learner
 from consumer.learning.publisher import Publisher
+from consumer.learning.retrains import Retrains
+from consumer.learning.screener import Screener
 from consumer.metrics import Metrics
-from consumer.retrain.job import Retrainer
+from consumer.retrain.job import Job, Retrainer
 from consumer.status import FolderReports
+from consumer.store import conventions, own_test_set, suspects
 from consumer.store.database import Store
 from consumer.store.editor import Editor
 from consumer.store.history import Entry
@@ -23,6 +29,7 @@ from slotstream.model import Model
 from slotstream.taggers import Recipe
 from slotstream.taggers.recipe import Choice
 from slotstream.threads import usable_cores, use_threads
+from slotstream.utterance import Utterance
 
 
 def choose_settings(store: Store, choice: Choice) -> Settings:
@@ -30,13 +37,15 @@ def choose_settings(store: Store, choice: Choice) -> Settings:
     return (SETTINGS.read(store) or Settings()).changed(choice)
 
 
-def choose_recipe(store: Store, choice: Choice) -> Recipe:
+def choose_recipe(store: Store, choice: Choice, test_set: list[Utterance] | None = None) -> Recipe:
     """It keeps its recipe likewise."""
     if "encoder" in choice and Path(choice["encoder"]).is_dir():
         choice = {**choice, "encoder": str(Path(choice["encoder"]).resolve())}
     recipe = RECIPE.read(store).changed(choice)
     if "pretrain_text" in choice:
-        recipe = replace(recipe, pretrain_text=unlabelled.keep(store, Path(choice["pretrain_text"])))
+        recipe = replace(
+            recipe, pretrain_text=unlabelled.keep(store, Path(choice["pretrain_text"]), test_set or [])
+        )
     return recipe
 
 
@@ -48,39 +57,49 @@ def open_learner(
     *,
     announce: Callable[[Entry, Model | None], None] = lambda *_: None,
     metrics: Metrics | None = None,
+    test_set: list[Utterance] | None = None,
     tombstones: bool = False,
     threads: int | None = None,
 ) -> Learner:
     """Bring the folder in line with these settings, and go on from its served version.
 
-    `announce` is given each decision, and the model that is served after it.
+    `announce` is given each decision, and the model that is served after it. Without `test_set`, the
+    folder keeps its own.
     """
     untrained = taggers.create(recipe, store.state, settings.seed)
     use_threads(threads or usable_cores())
+    if has_new_test_set := test_set is not None and test_set != own_test_set.read(store):
+        own_test_set.replace(store, test_set or [])
     reservoir = StoredReservoir(store, settings)
-    reservoir.fit_to_settings()
+    has_learned_test_texts = reservoir.fit_to_settings()
     if tombstones:
         index_message_keys(store)
-    publisher = Publisher(store, reservoir, untrained)
+    publisher = Publisher(store, Judges(store, reservoir), untrained)
     damage = publisher.reopen()
     policy, before = Policy(settings, POLICY.read(store)), SETTINGS.read(store)
-    if publisher.served and before and before.recent != settings.recent:
+    has_new_limit = before is not None and before.recent != settings.recent
+    if publisher.served and (has_new_limit or has_learned_test_texts):
         policy.require_retrain()
-    learner = Learner(
-        store,
-        policy,
-        Editor(store, reservoir, tombstones=tombstones),
-        publisher,
-        untrained,
-        retrainer,
-        metrics or Metrics(FolderReports(store.state)),
-        announce,
+    if has_new_test_set:
+        policy.after_new_test_set()
+    metrics = metrics or Metrics(FolderReports(store.state))
+    journal = Journal(store, policy, publisher, metrics, announce)
+    retrains = Retrains(
+        retrainer, Job(store.state, untrained.recipe, settings.seed, settings.recent), untrained
     )
+    editor, screener = Editor(store, reservoir, tombstones=tombstones), Screener(store, settings)
+    curator = Curator(store, editor, screener, policy, publisher, journal, retrains, metrics)
+    learner = Learner(store, curator, policy, publisher, journal, retrains, metrics)
     with store.transaction():
         SETTINGS.write(store, settings)
         RECIPE.write(store, untrained.recipe)
         learner.start()
     unlabelled.drop_all_but(untrained.recipe, store.state)
+    if has_new_limit and settings.recent:
+        # The limit says that a convention has changed, which is the user's word for a change that lasts.
+        learner.curator.accept(
+            conventions.still_in_use(store, suspects.read(store, last=settings.recent)), convert=False
+        )
     if damage:
         learner.report_damage(damage)
     return learner

@@ -3,7 +3,7 @@
 from functools import partial
 
 from consumer.learning.learner import Learner
-from consumer.store import history, requests
+from consumer.store import history, requests, suspects
 from consumer.store.database import Store
 from consumer.store.readings import next_offset
 from consumer.store.receipt import Outcome
@@ -12,7 +12,7 @@ from consumer.store.selection import Selection
 from slotstream.errors import SlotstreamError
 from slotstream.events import decode_row
 
-_PUBLISHING = ("fix", "unpin", "rename", "undo_rename")
+_PUBLISHING = ("fix", "unpin", "rename", "undo_rename", "accept")
 _FIXES = "fix"
 """The source of the revisions that `slotstream fix` makes."""
 
@@ -34,21 +34,30 @@ def _carry_out(store: Store, learner: Learner, request: Request) -> Answer:
             learner.ask_for_retrain()
             answer["last_decision"] = history.newest(store)
         case "forget":
-            answer = learner.forget(Selection(**request["selection"]))._asdict()
+            answer = learner.curator.forget(Selection(**request["selection"]))._asdict()
             answer["scrubbed"] = learner.scrubber.scrub()
         case "fix":
             answer = _fix(store, learner, request["events"])
         case "unpin":
-            answer["removed"] = learner.unpin(request["texts"])
+            answer["removed"] = learner.curator.unpin(request["texts"])
         case "rename":
-            learner.rename(request["kind"], request["old"], request["new"])
+            learner.curator.rename(request["kind"], request["old"], request["new"])
         case "undo_rename":
-            answer["retraining"] = learner.undo_rename(request["place"])
+            answer["retraining"] = learner.curator.undo_rename(request["place"])
             answer["last_decision"] = history.newest(store)
+        case "accept":
+            found = suspects.read(store, suspects.waiting(Selection(**request["selection"]).revisions()))
+            answer["accepted"], answer["converted"] = learner.curator.accept(
+                list(found), convert=request["convert"]
+            )
+            answer["last_decision"] = history.newest(store)
+        case "discard":
+            answer["discarded"] = learner.curator.discard(Selection(**request["selection"]))
+            learner.scrubber.scrub()
         case "report":
             pass
         case "retry":
-            answer["outcomes"] = learner.retry_rejections().outcomes
+            answer["outcomes"] = learner.curator.retry_rejections().outcomes
         case other:
             raise SlotstreamError(f"the running daemon cannot do {other!r}; restart it to upgrade it")
     return answer | {"version": learner.model.version if learner.model else None, "held": learner.is_paused}
@@ -56,7 +65,7 @@ def _carry_out(store: Store, learner: Learner, request: Request) -> Answer:
 
 def _fix(store: Store, learner: Learner, events: list[str]) -> Answer:
     numbered = enumerate(events, max(1, next_offset(store, _FIXES)))
-    receipt = learner.store(decode_row(_FIXES, offset, event.encode()) for offset, event in numbered)
+    receipt = learner.curator.store(decode_row(_FIXES, offset, event.encode()) for offset, event in numbered)
     if learner.has_work:
         learner.update()
     rejected = receipt.outcomes[Outcome.REJECTED]

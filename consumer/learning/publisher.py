@@ -10,31 +10,28 @@ from contextlib import suppress
 from dataclasses import asdict
 from statistics import fmean
 
-import numpy as np
-
+from consumer.learning.judges import Judges
 from consumer.learning.pins import PendingPins
 from consumer.learning.renaming import with_renames
-from consumer.learning.scored import ScoredModel
+from consumer.learning.scored import Judge, ScoredModel
+from consumer.store import daily
 from consumer.store.database import Store
-from consumer.store.examples import Examples
-from consumer.store.history import Entry
 from consumer.store.receipt import Receipt
 from consumer.store.records import NEWEST_VERSION, RENAMES, SERVED, LabelScore, Rename, Served
-from consumer.store.reservoir import StoredReservoir
 from policy import evidence
+from policy.evidence import INTENTS, ON_TEST_SET, SLOTS, Scores
 from policy.guard import Comparison
 from slotstream import taggers
 from slotstream.checkpoints import Checkpoint, Checkpoints, Damaged, Pointer
-from slotstream.errors import SlotstreamError
 from slotstream.model import Model
 from slotstream.pins import Pins
-from slotstream.scoring import Counts, Report
+from slotstream.scoring import Counts
 from slotstream.taggers import Snapshot, Tagger
 
 
 class Publisher:
-    def __init__(self, store: Store, reservoir: StoredReservoir, untrained: Tagger) -> None:
-        self._store, self._reservoir, self._untrained = store, reservoir, untrained
+    def __init__(self, store: Store, judges: Judges, untrained: Tagger) -> None:
+        self._store, self._judges, self._untrained = store, judges, untrained
         self._checkpoints = Checkpoints(store.state)
         self.model: Model | None = None
         """What answers queries: exactly what its checkpoint holds."""
@@ -55,6 +52,10 @@ class Publisher:
     def next_version(self) -> int:
         """None is ever used twice."""
         return self._newest + 1
+
+    @property
+    def reservoir(self) -> Judge:
+        return self._judges.reservoir
 
     @property
     def has_pending_pins(self) -> bool:
@@ -96,10 +97,11 @@ class Publisher:
         return ScoredModel(tagger.restored(snapshot), self.next_version)
 
     def compare(self, candidate: ScoredModel) -> Comparison:
-        reservoir = self._reservoir.examples()
-        served, anchor = (model.tally(reservoir) if model else None for model in (self.served, self._anchor))
-        ids = np.array(list(reservoir), np.int64)
-        return Comparison(candidate.tally(reservoir), served, anchor, ids, Examples(self._store).newest)
+        judges = self._judges.reservoir, self._judges.test_set
+        served, anchor = (
+            _scores_on(judges, model) if model else None for model in (self.served, self._anchor)
+        )
+        return Comparison(_scores_on(judges, candidate), served, anchor)
 
     def save(self, candidate: ScoredModel, snapshot: Snapshot, position: int, *, as_anchor: bool) -> None:
         self._save(candidate, snapshot, position, self._pins.take(corrections=True), as_anchor=as_anchor)
@@ -110,11 +112,13 @@ class Publisher:
             again, pins = ScoredModel(served.tagger, self.next_version), self._pins.take(corrections=False)
             self._save(again, served.tagger.snapshot(), self.position, pins, as_anchor=self._anchor is served)
 
-    def record(self, entry: Entry) -> None:
+    def record(self, published_at: str | None = None) -> None:
         """In the transaction that commits the decision."""
-        self._published_at = entry.time if entry.published else self._published_at
-        SERVED.write(self._store, self._describe())
+        self._published_at = published_at or self._published_at
+        SERVED.write(self._store, served := self._describe())
         NEWEST_VERSION.write(self._store, self._newest)
+        if served:
+            daily.note(self._store, served)
 
     def point_readers(self) -> None:
         if self.served and self._anchor:
@@ -127,12 +131,8 @@ class Publisher:
 
     def roll_back(self, version: int) -> Comparison:
         """Serve a kept version, make it the anchor, and pause."""
+        served = self._serve_from_disk(version, self._checkpoints.read_kept(version, up_to=self._newest))
         kept = [each for each in self._checkpoints.versions() if each <= self._newest]
-        if version not in kept:
-            raise SlotstreamError(
-                f"version {version} is not kept; choose from {', '.join(map(str, kept)) or 'none'}"
-            )
-        served = self._serve_from_disk(version, self._checkpoints.read(version))
         self._abandoned = [
             each for each in kept if each > version or (each in self._abandoned and each != version)
         ]
@@ -143,6 +143,7 @@ class Publisher:
         self.is_paused = False
 
     def rename(self, renames: Sequence[Rename]) -> None:
+        self._judges.reload_test_set()
         if self.served and self._anchor:
             was_anchor = self._anchor is self.served
             self.served, anchor = (
@@ -155,9 +156,8 @@ class Publisher:
         if self._pending:
             self._pending.note_changes(receipt.pin_keys)
         if receipt.erased:
-            reservoir = self._reservoir.examples()
             for model in filter(None, (self.served, self._anchor)):
-                model.tally(reservoir)  # It keeps the answers for these alone.
+                model.answers(self._judges.reservoir)  # It keeps the answers for these alone.
                 model.tagger.uncache(receipt.erased)
 
     def _save(
@@ -173,9 +173,12 @@ class Publisher:
     def _describe(self) -> Served | None:
         if self.served is None or self._anchor is None:
             return None
-        reservoir = self._reservoir.examples()
-        score = evidence.f1(self.served.tally(reservoir))
-        report = self.served.report(reservoir) if score else Report()
+        reservoir, test_set = self._judges.reservoir, self._judges.test_set
+        scores, report = _scores_on((reservoir, test_set), self.served), self.served.report(reservoir)
+        score, levels = (
+            evidence.f1(scores[SLOTS]),
+            {name: evidence.level(each) for name, each in scores.overall.items()},
+        )
         return Served(
             **asdict(self.served.tagger.recipe),
             version=self.served.version,
@@ -188,8 +191,12 @@ class Publisher:
             cross_validation_f1=fmean(folds) if (folds := self.served.tagger.fold_f1) else None,
             reservoir_f1=score.value if score else None,
             reservoir_f1_interval=[score.low, score.high] if score else None,
-            slots=_scores(report.slots),
-            intents=_scores(report.intents),
+            slots=_scores(report.slots if score else {}),
+            intents=_scores(report.intents if levels[INTENTS] is not None else {}),
+            reservoir_intent_accuracy=levels[INTENTS],
+            test_f1=levels.get(SLOTS + ON_TEST_SET),
+            test_intent_accuracy=levels.get(INTENTS + ON_TEST_SET),
+            test_examples=len(test_set.examples) if test_set else 0,
             pins=self.model.pins.pinned if self.model else 0,
         )
 
@@ -201,6 +208,11 @@ class Publisher:
 
     def _scored(self, tagger: Tagger, version: int, checkpoint: Checkpoint) -> ScoredModel:
         return ScoredModel(with_renames(tagger, RENAMES.read(self._store)[checkpoint.renames :]), version)
+
+
+def _scores_on(judges: tuple[Judge, Judge | None], model: ScoredModel) -> Scores:
+    reservoir, test_set = judges
+    return model.scores(reservoir) | model.scores(test_set) if test_set else model.scores(reservoir)
 
 
 def _scores(labels: dict[str, Counts]) -> dict[str, LabelScore]:

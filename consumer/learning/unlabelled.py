@@ -8,18 +8,18 @@ from slotstream.errors import SlotstreamError
 from slotstream.events import MAX_TEXT_LENGTH
 from slotstream.files import write_atomically
 from slotstream.taggers import Recipe
-from slotstream.utterance import digest, text_key
+from slotstream.utterance import Utterance, digest, text_key
 
 MAX_CHARACTERS = 200_000_000
 
 
-def keep(store: Store, file: Path) -> str:
+def keep(store: Store, file: Path, test_set: list[Utterance]) -> str:
     """Copy all but the texts that are held out, and return the copy's name."""
     lines = _read(file)
     recipe = Recipe(pretrain_text=digest("\n".join(lines)).hex())
     copy = recipe.unlabelled_file(store.state)
     if not copy.exists():
-        held = Examples(store).held_out_texts()
+        held = Examples(store).held_out_texts() | {text_key(each.text) for each in test_set}
         lines = [line for line in lines if text_key(line) not in held]
         Examples(store).never_hold_out(lines)
         copy.parent.mkdir(exist_ok=True)

@@ -17,22 +17,29 @@ def title(run: Run) -> str:
     return f"{name}, ε = {run.settings.epsilon:g}" if name in ("default", "paper") else name
 
 
-def gaps(run: Run, always: Run) -> dict[int, float]:
+def gaps(run: Run, always: Run, score: str = "f1") -> dict[int, float]:
     """How far the served model is below `always`, by events seen, wherever `always` was run."""
     pairs = zip(run.points[1:], always.points[1:], strict=True)
     return {
-        ours.events: best.f1 - ours.f1 for ours, best in pairs if best.f1 is not None and ours.f1 is not None
+        ours.events: getattr(best, score) - getattr(ours, score)
+        for ours, best in pairs
+        if getattr(best, score) is not None
     }
 
 
 def summarise(run: Run, always: Run) -> dict[str, Any]:
-    behind, batches = list(gaps(run, always).values()), run.points[1:]
+    slots, intents = (list(gaps(run, always, score).values()) for score in ("f1", "intent_accuracy"))
+    batches, last = run.points[1:], run.points[-1]
     return {
         "policy": run.settings.name,
         "epsilon": run.settings.epsilon,
-        "final_f1": run.points[-1].f1,
-        "mean_gap": fmean(behind),
-        "worst_gap": max(behind),
+        "final_f1": last.f1,
+        "mean_gap": fmean(slots) if slots else None,
+        "worst_gap": max(slots, default=None),
+        "final_intent_accuracy": last.intent_accuracy,
+        "mean_intent_gap": fmean(intents) if intents else None,
+        "worst_intent_gap": max(intents, default=None),
+        "suspects": last.suspects,
         "seconds": run.seconds,
         "retrained_share": fmean(point.retrain is not None for point in batches),
         "speed_up": always.seconds / run.seconds,
@@ -49,19 +56,20 @@ def draw(runs: Sequence[Run], path: Path) -> None:
 
 def draw_on(quality: Axes, cost: Axes, runs: Sequence[Run]) -> None:
     """F1 and cumulative cost over the stream, with a dot on each retrain."""
+    has_slots = runs[0].points[-1].f1 is not None
     for number, run in enumerate(runs):
         is_always = run.settings.name == "always"
         style: dict[str, Any] = {"color": "0.3", "linestyle": "--"} if is_always else {"color": f"C{number}"}
         style["zorder"] = 2 + len(runs) - number  # Where lines coincide, the first policy shows.
         events = np.array([point.events for point in run.points])
-        f1 = np.array([point.f1 or 0.0 for point in run.points])
+        f1 = np.array([(point.f1 if has_slots else point.intent_accuracy) or 0.0 for point in run.points])
         spent = np.cumsum([0.0, *(point.seconds for point in run.points[1:])])
         marked = np.array([point.retrain is not None and not is_always for point in run.points])
         quality.plot(events[f1 > 0], f1[f1 > 0], label=title(run), **style)
         cost.plot(events, spent, **style)
         for axes, values in (quality, f1), (cost, spent):
             axes.plot(events[marked], values[marked], "o", color=style["color"])
-    quality.set(ylabel="Test F1 of the served model")
+    quality.set(ylabel=f"Test {'F1' if has_slots else 'intent accuracy'} of the served model")
     quality.legend(title="Dots mark retrains", frameon=False)
     cost.set(xlabel="Events", ylabel="Cumulative seconds")
     for axes in (quality, cost):

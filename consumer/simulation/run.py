@@ -17,6 +17,7 @@ from consumer.simulation.stream import Stream
 from consumer.store.database import open_for_writing
 from consumer.store.examples import Examples
 from consumer.store.history import Entry
+from consumer.store.suspect_counts import count_suspects
 from policy.decision import Kind
 from policy.settings import Settings
 from slotstream.events import Row
@@ -33,6 +34,8 @@ class Point(NamedTuple):
     retrain: str | None = None
     """The reason, if one ran."""
     published: bool = True
+    intent_accuracy: float | None = None
+    suspects: int = 0
 
 
 @dataclass(frozen=True)
@@ -70,9 +73,14 @@ def run_policy(
         progress,
     )
     seconds = np.interp(ends, [point.events for point in checked], [point.seconds for point in checked])
-    scores = {point.events: point.f1 for point in checked}
+    ran = {point.events: point for point in checked}
+    points = (ran.get(n, Point(n, None, 0)) for n in ends)
     return Run(
-        settings, [Point(n, scores.get(n), float(s), "schedule") for n, s in zip(ends, seconds, strict=True)]
+        settings,
+        [
+            p._replace(seconds=float(s), retrain="schedule", published=True)
+            for p, s in zip(points, seconds, strict=True)
+        ],
     )
 
 
@@ -97,8 +105,7 @@ def _learn(
         for start, end in pairwise([0, *ends]):
             entries.clear()
             started = time.perf_counter()
-            receipt = learner.store(Row("stream", n, stream.events[n]) for n in range(start, end))
-            learner.score_live(receipt)
+            learner.curator.receive([Row("stream", n, stream.events[n]) for n in range(start, end)])
             learner.observe_pace(busy=end < ends[-1])
             if end and not points:
                 learner.train()
@@ -108,14 +115,7 @@ def _learn(
                 seconds = sum(entry.seconds for entry in entries if entry.kind == Kind.SWAP)
             retrain = next((entry.reason for entry in entries if entry.kind == Kind.RETRAIN), None)
             published = any(entry.published for entry in entries)
-            points.append(
-                Point(
-                    end,
-                    stream.f1(learner.model.tagger if learner.model else None, end),
-                    seconds,
-                    retrain,
-                    published,
-                )
-            )
+            f1, accuracy = stream.scores(learner.model.tagger if learner.model else None, end)
+            points.append(Point(end, f1, seconds, retrain, published, accuracy, count_suspects(store).events))
             progress(len(points) / len(ends))
     return points

@@ -31,6 +31,10 @@ class Store:
         self.connection = connection
         self.execute = connection.execute
 
+    @property
+    def format(self) -> int:
+        return _format(self.connection)
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All of the writes or none of them; and for reads, one unchanging view. They may nest."""

@@ -1,8 +1,11 @@
 """Questions about the stored examples."""
 
 import json
+import random
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 from pydantic_core import from_json
@@ -12,6 +15,8 @@ from slotstream.utterance import Span, Utterance, text_key
 
 IS_LEARNED = "EXISTS (SELECT 1 FROM examples WHERE text_key = {0} AND NOT held_out) OR {0} IN learned_texts"
 """SQL for whether a text was ever given to training."""
+_TRAINED_ON = "NOT held_out AND NOT set_aside AND +id > ?"
+_SHUFFLED = "id * 2654435761 % 4294967296"
 Fields = tuple[str, str | None, str | None]
 _span = partial(tuple.__new__, Span)  # `Span._make`, without a call into Python.
 
@@ -45,8 +50,12 @@ class Examples:
         return self._too_old[1]
 
     def for_training(self) -> Iterable[Fields]:
-        query = "SELECT text, spans, intent FROM examples WHERE NOT held_out AND id > ? ORDER BY id"
+        query = f"SELECT text, spans, intent FROM examples WHERE {_TRAINED_ON} ORDER BY id"
         return self._store.execute(query, [self.too_old])
+
+    def ids_changed(self, after: int, most: int) -> list[int]:
+        query = "SELECT example FROM changes WHERE position > ? ORDER BY position DESC LIMIT ?"
+        return [example for (example,) in self._store.execute(query, (after, most))]
 
     def changed(self, after: int, up_to: int) -> dict[int, Utterance]:
         """What there is to learn between two positions."""
@@ -59,7 +68,7 @@ class Examples:
         return [example for (example,) in self._store.execute(query, [json.dumps(list(ids))])]
 
     def for_rehearsal(self, ids: Iterable[int]) -> dict[int, Utterance]:
-        """Leaves out whatever has since been corrected, deleted, suspected or outdated."""
+        """Leaves out whatever has since been corrected, deleted, retracted or outdated."""
         return dict(self._for_updates(f"id IN {LISTED}", json.dumps(list(ids))))
 
     def sample(self, up_to: int, size: int) -> tuple[list[tuple[int, Utterance]], int]:
@@ -68,7 +77,7 @@ class Examples:
         A hash of the id picks it, so samples overlap from one call to the next and stay in the feature cache.
         """
         learned = "NOT held_out AND id > ? AND id NOT IN (SELECT example FROM changes WHERE position > ?)"
-        picked = f"SELECT id FROM examples WHERE {learned} ORDER BY id * 2654435761 % 4294967296 LIMIT ?"
+        picked = f"SELECT id FROM examples WHERE {learned} ORDER BY {_SHUFFLED} LIMIT ?"
         total = self._store.value(f"SELECT count(*) FROM examples WHERE {learned}", self.too_old, up_to)
         return list(self._for_updates(f"id IN ({picked})", self.too_old, up_to, size)), total
 
@@ -76,10 +85,30 @@ class Examples:
         return dict(self._select(f"id IN {LISTED}", json.dumps(ids)))
 
     def with_texts(self, keys: list[int]) -> list[int]:
-        """The newest example with known slots for each text, so that a common text is scored once."""
-        scorable = f"text_key IN {LISTED} AND spans NOT NULL AND NOT suspect"
-        newest = f"SELECT max(id) FROM examples WHERE {scorable} GROUP BY text_key"
-        return sorted(example for (example,) in self._store.execute(newest, [json.dumps(keys)]))
+        """For each text, the newest example with known slots, or else the newest. A text is scored once."""
+        newest = "coalesce(max(id) FILTER (WHERE spans NOT NULL), max(id))"
+        query = (
+            f"SELECT {newest} FROM examples WHERE text_key IN {LISTED} AND NOT set_aside GROUP BY text_key"
+        )
+        return sorted(example for (example,) in self._store.execute(query, [json.dumps(keys)]))
+
+    def of_half(self, half: int, most: int) -> list[Utterance]:
+        """A sample of the training data whose texts have even hashes, or odd ones."""
+        chosen = (
+            f"SELECT id FROM examples WHERE text_key & 1 = ? AND NOT held_out ORDER BY {_SHUFFLED} LIMIT ?"
+        )
+        return [utterance for _, utterance in self._for_updates(f"id IN ({chosen})", half, most)]
+
+    def texts_by_labels(self, most: int) -> dict[tuple[str | None, str | None], list[str]]:
+        """A sample of the texts, by intent and slot. None stands for any."""
+        chosen = f"SELECT id FROM examples WHERE NOT set_aside AND id > ? ORDER BY {_SHUFFLED} LIMIT ?"
+        found = defaultdict[tuple[str | None, str | None], list[str]](list)
+        sample = [utterance for _, utterance in self._select(f"id IN ({chosen})", self.too_old, most)]
+        random.Random(0).shuffle(sample)
+        for text, spans, intent in sample:
+            for labels in product({None, intent}, {None, *(span.label for span in spans or ())}):
+                found[labels].append(text)
+        return found
 
     def count_learned(self, texts: Iterable[str]) -> int:
         query = f"SELECT count(*) FROM json_each(?) WHERE {IS_LEARNED.format('value')}"
@@ -89,7 +118,8 @@ class Examples:
         return int(self._store.value("SELECT count(*) FROM examples WHERE held_out"))
 
     def held_out_texts(self) -> set[int]:
-        return {key for (key,) in self._store.execute("SELECT text_key FROM examples WHERE held_out")}
+        query = "SELECT text_key FROM examples WHERE held_out UNION SELECT text_key FROM test_examples"
+        return {key for (key,) in self._store.execute(query)}
 
     def never_hold_out(self, texts: Iterable[str]) -> None:
         with self._store.transaction():
@@ -102,16 +132,6 @@ class Examples:
     def offsets_after(self, position: int) -> list[dict[str, Any]]:
         return self._offset_ranges("id IN (SELECT example FROM changes WHERE position > ?)", position)
 
-    def suspect_offsets(self) -> list[dict[str, Any]]:
-        return self._offset_ranges("suspect")
-
-    def suspect(self, after: int) -> None:
-        self._store.execute("UPDATE examples SET suspect = 1 WHERE id > ? AND NOT suspect", [after])
-
-    def clear_suspects(self, up_to: int) -> None:
-        later = "SELECT example FROM changes WHERE position > ?"
-        self._store.execute(f"UPDATE examples SET suspect = 0 WHERE suspect AND id NOT IN ({later})", [up_to])
-
     def _offset_ranges(self, condition: str, *parameters: object) -> list[dict[str, Any]]:
         query = (
             f"SELECT source, min(offset), max(offset), count(*) FROM examples WHERE {condition} GROUP BY 1"
@@ -120,9 +140,7 @@ class Examples:
         return [dict(zip(names, row, strict=True)) for row in self._store.execute(query, parameters)]
 
     def _for_updates(self, condition: str, *parameters: object) -> Iterator[tuple[int, Utterance]]:
-        return self._select(
-            f"{condition} AND NOT held_out AND NOT suspect AND +id > ?", *parameters, self.too_old
-        )
+        return self._select(f"{condition} AND {_TRAINED_ON}", *parameters, self.too_old)
 
     def _select(self, condition: str, *parameters: object) -> Iterator[tuple[int, Utterance]]:
         query = f"SELECT id, text, spans, intent FROM examples WHERE {condition} ORDER BY id"

@@ -11,6 +11,10 @@ from consumer.store.records import DECISIONS, SAVINGS, Savings
 from policy.decision import EXPLANATIONS, Decision, Kind, Reason
 
 MOST_KEPT = 100_000
+_AS_DECIDED = (
+    *("reference_f1", "anchor_f1", "live_f1", "test_f1", "detail"),
+    *("intent_accuracy", "reference_intent_accuracy", "live_intent_accuracy", "test_intent_accuracy"),
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,11 @@ class Entry:
     offsets: list[dict[str, Any]] = field(default_factory=list)
     """Where the batch came from."""
     error: str | None = None
+    intent_accuracy: float | None = None
+    reference_intent_accuracy: float | None = None
+    live_intent_accuracy: float | None = None
+    test_f1: float | None = None
+    test_intent_accuracy: float | None = None
     detail: str | None = None
     """What it was about, in the user's own labels."""
 
@@ -50,10 +59,7 @@ class Entry:
             f1=value,
             f1_low=low,
             f1_high=high,
-            reference_f1=decision.reference_f1,
-            anchor_f1=decision.anchor_f1,
-            live_f1=decision.live_f1,
-            detail=decision.detail,
+            **{name: getattr(decision, name) for name in _AS_DECIDED},
             **facts,
         )
 
@@ -62,8 +68,11 @@ class Entry:
         words = EXPLANATIONS[Kind(self.kind), Reason(self.reason)]
         if self.error:
             return f"{words}: {self.error}"
-        words += f": {self.detail}" if self.detail else ""
-        return f"update refused; {words}" if self.is_refusal else words
+        if not self.is_refusal:
+            return f"{words}: {self.detail}" if self.detail else words
+        if self.detail and self.reason in (Reason.WORSE, Reason.SUSPECT):
+            return f"update refused: {self.detail}"
+        return f"update refused: {self.detail}; {words}" if self.detail else f"update refused; {words}"
 
     @property
     def is_refusal(self) -> bool:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 
-from consumer.store import fingerprints, pins, rejections, revisions
+from consumer.store import fingerprints, pins, rejections, revisions, suspects
 from consumer.store.database import Condition, Store
 from consumer.store.erasure import Eraser
 from consumer.store.fingerprints import Fingerprints
@@ -17,7 +17,8 @@ from consumer.store.receipt import MAX_BATCH, Outcome, Receipt
 from consumer.store.rejections import Rejection
 from consumer.store.revisions import Exact, Revision, merged
 from consumer.store.selection import matching_revisions
-from consumer.store.writer import Writer
+from consumer.store.suspects import Doubt, Ruling
+from consumer.store.writer import Holding, Writer
 from slotstream.errors import BadEvent
 from slotstream.events import Event, Row, Skipped, decode_row, id_by_content
 from slotstream.pins import MAX_PINS
@@ -26,11 +27,12 @@ from slotstream.utterance import digest, text_key
 MAX_LABELS = 2000
 _MOST_SHARING = 1000  # Examples of one text that a correction without an id is compared with.
 _NEVER = -math.inf
+_TRUSTING = Ruling()
 
 
 def index_message_keys(store: Store) -> None:
     """For tombstones. Other streams need not pay for these indexes."""
-    for table in ("examples", "revisions", "rejections"):
+    for table in ("examples", "revisions", "suspects", "rejections"):
         store.execute(f"CREATE INDEX IF NOT EXISTS {table}_by_message ON {table} (message_key)")
 
 
@@ -43,20 +45,35 @@ class Intake:
         self._store, self._writer, self._eraser, self._known = store, writer, eraser, known
         self._tombstones = tombstones
         self._pins: int | None = None
+        self._has_suspects = False
 
-    def accept(self, rows: Iterable[Row]) -> Receipt:
-        readings = Readings(self._store)
+    def accept(self, rows: Iterable[Row], ruling: Ruling | None = None) -> Receipt:
+        readings, ruling = Readings(self._store), ruling or _TRUSTING
         with self._changing() as receipt:
             for row in rows:
                 reading = readings.of(row)
                 try:
-                    receipt.outcomes[self._apply(row, reading, receipt)] += 1
+                    receipt.outcomes[self._apply(row, reading, receipt, ruling)] += 1
                 except BadEvent as error:
                     receipt.outcomes[self._reject(row, reading, error, receipt)] += 1
             if receipt.rejected:
                 rejections.prune(self._store)
             readings.save()
         return receipt
+
+    def trust(self, suspect: Revision) -> Outcome:
+        """Within the writer's `changing`."""
+        renamed = self._writer.renames.applied_to(suspect.sent, suspect.stored_at)
+        self._check_limits(new := suspect._replace(utterance=renamed))
+        for old in list(revisions.current(self._store, "key = ?", new.key)):
+            new = new._replace(
+                utterance=merged(old.utterance, renamed), updated_at=max(new.updated_at, old.updated_at)
+            )
+            if new.utterance == old.utterance and not old.set_aside:
+                return Outcome.DUPLICATE
+            self._eraser.remember(old, new.updated_at)
+            return self._writer.correct(old, new)
+        return self._writer.add(new, Holding.OFFER)
 
     def retry_rejections(self) -> Receipt:
         """One that fails again stays as it is. None undoes what has been sent for its example since."""
@@ -80,9 +97,10 @@ class Intake:
     def _changing(self) -> AbstractContextManager[Receipt]:
         if self._pins and self._pins >= MAX_PINS:  # Some may have gone. Counting is slow, so only now.
             self._pins = None
+        self._has_suspects = suspects.exist(self._store)
         return self._writer.changing()
 
-    def _apply(self, row: Row, reading: int, receipt: Receipt) -> Outcome:
+    def _apply(self, row: Row, reading: int, receipt: Receipt, ruling: Ruling = _TRUSTING) -> Outcome:
         event, now = row.content, time.time()
         if isinstance(event, BadEvent):
             raise event
@@ -104,9 +122,12 @@ class Intake:
         place = row.source, row.offset, reading, now, row.message_key
         exact = Exact.PINNED.value if event.pin else None
         new = Revision(key, text_key(sent.text), renamed, sent, exact, event.labeller, when, *place)
+        doubt, doubted = ruling.held.get(row[:2]), ruling.doubted
+        holding = Holding.AS_IT_IS if None in doubted or event.labeller in doubted else Holding.OFFER
+        holding = holding if event.holdout and not event.pin else Holding.NEVER
         meant = self._examples_meant(event, new)
         if len(meant) == 1:
-            return self._revise(event, new, meant[0])
+            return self._revise(event, new, meant[0], doubt, holding)
         deleted_at = self._known.stale_before(fingerprints.of_deletion(key)) if self._known.exist else None
         changed_at = max(deleted_at or _NEVER, self._pinned_at(new))
         if self._is_stale(event, new, changed_at):
@@ -115,9 +136,23 @@ class Intake:
             raise BadEvent(
                 "ambiguous", "several examples have this text; give the `id` of the one to correct"
             )
-        return self._writer.add(
-            self._admitted(event, new, changed_at), may_hold=event.holdout and not event.pin
-        )
+        new = self._admitted(event, new, changed_at)
+        if not doubt and row[:2] in ruling.unproven:
+            new, holding = new._replace(utterance=renamed._replace(spans=None)), Holding.AS_IT_IS
+        return self._held_back(new, doubt) or self._writer.add(new, holding)
+
+    def _held_back(self, new: Revision, doubt: Doubt | None) -> Outcome | None:
+        """None if it is trusted. Sending a suspect again does not make it so."""
+        if self._has_suspects and not new.is_pinned and suspects.is_waiting(self._store, new):
+            return Outcome.DUPLICATE
+        if doubt:
+            suspects.add(self._store, new, doubt)
+            self._writer.note_if_unseen(new)
+            self._has_suspects = True
+            return Outcome.SUSPECT
+        if self._has_suspects:
+            suspects.overtake(self._store, new)
+        return None
 
     def _examples_meant(self, event: Event, new: Revision) -> list[Revision]:
         """Without an id: the one sent without an id, or one that has these labels, or all with this text."""
@@ -133,13 +168,16 @@ class Intake:
         # A dataset's other readings of a text can overtake its first one on the way through Kafka.
         return [each for each in sharing if each.id != id_by_content(each.sent)]
 
-    def _revise(self, event: Event, new: Revision, old: Revision) -> Outcome:
+    def _revise(
+        self, event: Event, new: Revision, old: Revision, doubt: Doubt | None, holding: Holding
+    ) -> Outcome:
         if new.key != old.key:  # Should the example be deleted, this event must not add it again.
             self._known.add(_fingerprint(new), _after(new.updated_at))
         new = new._replace(key=old.key, utterance=merged(old.utterance, new.utterance))
         is_repeat = new.utterance == old.utterance or (
             new.sent == old.sent and new.updated_at <= old.updated_at
         )
+        is_repeat &= not (old.set_aside and event.restore)
         if is_repeat and (not event.pin or pins.pin_of(self._store, new.sent.text) == old):
             return self._repeat(event, new, old)
         changed_at = max(old.updated_at, self._pinned_at(new))
@@ -149,8 +187,10 @@ class Intake:
                     self._writer.restamp(each, each.updated_at, new.reading)
             return Outcome.STALE
         new = self._admitted(event, new._replace(exact=new.exact or Exact.CORRECTED.value), changed_at)
+        if outcome := self._held_back(new, doubt):
+            return outcome
         self._eraser.remember(old, new.updated_at)
-        return self._writer.correct(old, new)
+        return self._writer.correct(old, new, holding)
 
     def _repeat(self, event: Event, new: Revision, old: Revision) -> Outcome:
         """It changes no label. A second labeller's is kept, so that it outlives the first being forgotten."""
@@ -163,6 +203,8 @@ class Intake:
             if not list(revisions.earlier(self._store, *agreed)):
                 exact = new.exact or (old.exact and Exact.CORRECTED.value)
                 self._writer.archive(new._replace(example=old.example, exact=exact))
+        if self._has_suspects and new.sent == old.sent and not old.set_aside:
+            suspects.overtake(self._store, new)
         if not event.holdout:
             self._writer.release(old)
         reading = new.reading if (new.source, new.offset) == (old.source, old.offset) else old.reading
@@ -201,6 +243,9 @@ class Intake:
     ) -> Outcome:
         outcomes = {Outcome.DELETED} if self._eraser.remove_rejections(*rejected) else set()
         is_repeat = bool(key) and self._known.stale_before(fingerprints.of_deletion(str(key))) is not None
+        since = f"{stored[0]} AND updated_at <= ?", *stored[1:], when if is_repeat else math.inf
+        if self._has_suspects and self._eraser.remove_suspects(since, when, receipt):
+            outcomes.add(Outcome.DELETED)
         for example, numbers in matching_revisions(self._store, stored, whole=True).items():
             deletion = fingerprints.of_deletion(example)
             changed_at = self._store.value("SELECT updated_at FROM examples WHERE key = ?", example)
@@ -211,6 +256,7 @@ class Intake:
             self._eraser.remove(example, numbers, deleted_at, receipt)
             if numbers is None:
                 self._eraser.remove_rejections("key = ?", example)
+                self._eraser.remove_suspects(("key = ?", example), deleted_at, receipt)
                 self._known.add(deletion, deleted_at)
             outcomes.add(Outcome.DELETED)
         if key:

@@ -17,7 +17,7 @@ def answering(store: Store, keys: Collection[int] | None = None) -> dict[int, li
     chosen = ("pin_key NOT NULL",) if keys is None else (f"pin_key IN {LISTED}", json.dumps(list(keys)))
     found = [
         *revisions.earlier(store, f"{chosen[0]} AND {_PINNED}", *chosen[1:]),
-        *revisions.current(store, *chosen),
+        *revisions.current(store, f"{chosen[0]} AND NOT set_aside", *chosen[1:]),
     ]
     by_key = defaultdict[int, list[Revision]](list)
     for revision in sorted(found, key=lambda each: (each.is_pinned, each.example), reverse=True):

@@ -32,6 +32,12 @@ def next_offset(store: Store, source: str) -> int:
     return _stored(store, source)[1] + 1
 
 
+def skip(store: Store, source: str, count: int) -> None:
+    """Past so many offsets that were used without a row."""
+    reading, last_offset = _stored(store, source)
+    store.execute("REPLACE INTO sources VALUES (?, ?, ?)", (source, reading, last_offset + count))
+
+
 def _stored(store: Store, source: str) -> tuple[int, int]:
     query = "SELECT reading, last_offset FROM sources WHERE name = ?"
     return store.execute(query, [source]).fetchone() or (0, -1)

@@ -20,6 +20,7 @@ class Outcome(StrEnum):
     STALE = "superseded"
     SKIPPED = "skipped"
     REJECTED = "rejected"
+    SUSPECT = "suspect"
 
 
 @dataclass
@@ -29,8 +30,10 @@ class Receipt:
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     rejected: list[tuple[Row, BadEvent]] = field(default_factory=list)
     unseen: list[Utterance] = field(default_factory=list)
-    """Examples with known slots whose texts no model has learned."""
+    """Examples whose texts no model has learned."""
     erased: list[str] = field(default_factory=list)
     """The texts of the revisions that were removed."""
     pin_keys: set[int] = field(default_factory=set)
     """The texts whose exact answers may have changed."""
+    retracted: int = 0
+    """Revisions that had been trusted, and are suspects now."""

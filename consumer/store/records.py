@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 
 from consumer.store.database import Store
+from policy.screening import Topic
 from policy.settings import Settings
 from policy.state import PolicyState
 from slotstream.taggers import Recipe
@@ -57,6 +58,10 @@ class Served(Recipe):
     slots: dict[str, LabelScore]
     intents: dict[str, LabelScore] = field(default_factory=dict)
     pins: int = 0
+    reservoir_intent_accuracy: float | None = None
+    test_f1: float | None = None
+    test_intent_accuracy: float | None = None
+    test_examples: int = 0
 
 
 @dataclass(frozen=True)
@@ -127,7 +132,8 @@ def kafka_cursors(store: Store) -> list[KafkaCursor]:
 NAME = Record[str | None]("name", str, None)  # daemon
 SETTINGS = Record[Settings | None]("settings", Settings, None)  # learning.opening
 RECIPE = Record("recipe", Recipe, Recipe())  # learning.opening
-POLICY = Record("policy", PolicyState, PolicyState())  # learning.learner
+POLICY = Record("policy", PolicyState, PolicyState())  # learning.journal
+DISPUTES = Record[list[Topic]]("disputes", list[Topic], [])  # learning.screener
 SERVED = Record[Served | None]("served", Served, None)  # learning.publisher
 NEWEST_VERSION = Record("newest_version", int, 0)  # learning.publisher
 ORIGIN = Record[str | None]("origin", str, None)  # replicas.uploader

@@ -46,6 +46,9 @@ class Renames:
             intent and names.get(("intent", intent), intent),
         )
 
+    def name_now(self, kind: str, name: str) -> str:
+        return self._names_after(len(self.log)).get((kind, name), name)
+
     def _names_after(self, count: int) -> dict[tuple[str, str], str]:
         """What each name means now, if it was sent after so many entries of the log."""
         if count not in self._names:

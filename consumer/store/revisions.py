@@ -1,21 +1,24 @@
 """A revision is one labelling of an example. This reads them; `writer.py` changes them."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from consumer.store.database import Condition, Store
+from consumer.store.database import LISTED, Condition, Store
 from consumer.store.examples import to_utterance
 from slotstream.events import Event
 from slotstream.pins import pin_key
-from slotstream.utterance import Span, Utterance
+from slotstream.utterance import Span, Utterance, text_key
 
 COLUMNS = (
     "key, text_key, text, spans, intent, as_sent, pin_key, "
-    "exact, labeller, updated_at, source, offset, reading, stored_at, message_key"
+    "exact, labeller, updated_at, source, offset, reading, stored_at, message_key, set_aside"
 )
+PLACES = ", ".join("?" * (COLUMNS.count(",") + 1))
+_LABELS = "SELECT key, text, spans, intent FROM examples WHERE"
 _CURRENT = f"SELECT {COLUMNS}, id, held_out, 0 FROM examples WHERE "
 _EARLIER = f"SELECT {COLUMNS}, example, 0, id FROM revisions WHERE "
 
@@ -41,6 +44,8 @@ class Revision(NamedTuple):
     reading: int
     stored_at: float
     message_key: bytes | None
+    set_aside: int = 0
+    """1 if a change of convention has outdated it."""
     example: int | None = None
     held_out: bool = False
     number: int = 0
@@ -55,7 +60,7 @@ class Revision(NamedTuple):
         return self.exact == Exact.PINNED
 
     def as_event(self) -> Event:
-        return Event(self.utterance, self.id, labeller=self.labeller, pin=self.is_pinned)
+        return Event(merged(self.sent, self.utterance), self.id, labeller=self.labeller, pin=self.is_pinned)
 
     def values(self) -> tuple[Any, ...]:
         """For COLUMNS."""
@@ -68,7 +73,7 @@ class Revision(NamedTuple):
             intent,
             None if self.sent == self.utterance else to_json(self.sent[1:]).decode(),
             pin_key(text) if self.exact else None,
-            *self[4:12],
+            *self[4:13],
         )
 
 
@@ -80,11 +85,11 @@ def merged(old: Utterance, new: Utterance) -> Utterance:
 
 
 def current(store: Store, condition: str, *parameters: object) -> Iterator[Revision]:
-    return map(_from_row, store.execute(_CURRENT + condition, parameters))
+    return map(from_row, store.execute(_CURRENT + condition, parameters))
 
 
 def earlier(store: Store, condition: str, *parameters: object) -> Iterator[Revision]:
-    return map(_from_row, store.execute(_EARLIER + condition, parameters))
+    return map(from_row, store.execute(_EARLIER + condition, parameters))
 
 
 def history(store: Store, key: str) -> list[Revision]:
@@ -92,13 +97,29 @@ def history(store: Store, key: str) -> list[Revision]:
     return [*earlier(store, "key = ? ORDER BY id", key), *current(store, "key = ?", key)]
 
 
-def histories(store: Store, matching: Condition, last: int | None = None) -> Iterator[list[Revision]]:
-    """Of the examples with any revision that matches."""
+def with_ids(store: Store, examples: Iterable[int]) -> list[Revision]:
+    return list(current(store, f"id IN {LISTED} ORDER BY id", json.dumps(list(examples))))
+
+
+def labels_by_key(store: Store, keys: list[str]) -> dict[str, Utterance]:
+    rows = store.execute(f"{_LABELS} key IN {LISTED}", [json.dumps(keys)])
+    return {key: to_utterance(*fields) for key, *fields in rows}
+
+
+def only_ones_with_texts(store: Store, texts: list[str]) -> dict[str, tuple[str, Utterance]]:
+    """By text, the key and labels of the example that alone has it."""
+    query = f"{_LABELS} text_key IN {LISTED} GROUP BY text HAVING count(*) = 1"
+    rows = store.execute(query, [json.dumps(list(map(text_key, texts)))])
+    return {fields[0]: (key, to_utterance(*fields)) for key, *fields in rows}
+
+
+def matching_keys(store: Store, matching: Condition, last: int | None = None) -> list[str]:
+    """Of the examples with any revision that matches, suspects included. Oldest first."""
     condition, *parameters = matching
-    keys = f"SELECT key FROM examples WHERE {condition} UNION SELECT key FROM revisions WHERE {condition}"
-    newest = f"SELECT key, id FROM examples WHERE key IN ({keys}) ORDER BY id DESC LIMIT ?"
-    for (key,) in store.execute(f"SELECT key FROM ({newest}) ORDER BY id", (*parameters * 2, last or -1)):
-        yield history(store, key)
+    tables = "examples", "revisions", "suspects"
+    rows = " UNION ALL ".join(f"SELECT key, stored_at FROM {table} WHERE {condition}" for table in tables)
+    query = f"SELECT key FROM ({rows}) GROUP BY key ORDER BY max(stored_at) DESC LIMIT ?"
+    return [key for (key,) in store.execute(query, (*parameters * len(tables), last or -1))][::-1]
 
 
 def as_events(store: Store) -> Iterator[Event]:
@@ -110,10 +131,10 @@ def as_events(store: Store) -> Iterator[Event]:
         yield revision.as_event()
 
 
-def _from_row(row: tuple[Any, ...]) -> Revision:
-    key, text_key, text, spans, intent, as_sent, _, *rest = row
+def from_row(row: tuple[Any, ...]) -> Revision:
+    key, plain, text, spans, intent, as_sent, _, *rest = row
     sent = utterance = to_utterance(text, spans, intent)
     if as_sent:
         spans, intent = from_json(as_sent)
         sent = Utterance(text, None if spans is None else tuple(map(Span._make, spans)), intent)
-    return Revision(key, text_key, utterance, sent, *rest)
+    return Revision(key, plain, utterance, sent, *rest)

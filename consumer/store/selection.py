@@ -45,7 +45,7 @@ class Selection:
     def as_of_now(self) -> Self:
         """Leave out the events that arrive while the user is asked to confirm."""
         now = time.time()
-        return self if self.takes_whole_examples else replace(self, until=min(now, self.until or now))
+        return replace(self, until=min(now, self.until or now))
 
     def revisions(self) -> Condition:
         texts = self.texts or []
@@ -64,6 +64,12 @@ class Selection:
         )
         return self._with(by_text, _list(map(key_of_text, texts)), _list(quoted), *parameters)
 
+    def suspects(self) -> Condition:
+        condition, *parameters = self.revisions()
+        if not self.takes_whole_examples:
+            return condition, *parameters
+        return f"({condition} OR key IN (SELECT key FROM examples WHERE {condition}))", *parameters * 2
+
     def matches(self, store: Store) -> dict[str, set[int] | None]:
         """By example, the numbers of the revisions that are selected. None stands for all."""
         return matching_revisions(store, self.revisions(), whole=self.takes_whole_examples)
@@ -78,6 +84,13 @@ class Selection:
                 gone += 1
             else:
                 restored += 0 in numbers
+        condition, *parameters = self.suspects()
+        counts = "count(*), count(DISTINCT key) FILTER (WHERE key NOT IN (SELECT key FROM examples))"
+        suspects, new = store.execute(
+            f"SELECT {counts} FROM suspects WHERE {condition}", parameters
+        ).fetchone()
+        gone, removed = gone + new, removed + suspects
+        restored += 0 if self.takes_whole_examples else suspects - new
         condition, *parameters = self.rejections()
         rejections = store.value(f"SELECT count(*) FROM rejections WHERE {condition}", *parameters)
         return Effect(gone, restored, removed, rejections)
@@ -122,7 +135,7 @@ def all_of(parts: list[Condition]) -> Condition:
 
 
 def known_sources(store: Store) -> list[str]:
-    tables = "examples", "revisions", "rejections"
+    tables = "examples", "revisions", "suspects", "rejections"
     return [
         name for (name,) in store.execute(" UNION ".join(f"SELECT source FROM {each}" for each in tables))
     ]

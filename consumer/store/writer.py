@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import Enum, auto
 
 from consumer.store.database import Store
 from consumer.store.examples import IS_LEARNED
@@ -11,13 +12,20 @@ from consumer.store.receipt import MAX_BATCH, Outcome, Receipt
 from consumer.store.records import TOTALS, Totals
 from consumer.store.renames import Renames, as_span_end, has_label
 from consumer.store.reservoir import StoredReservoir
-from consumer.store.revisions import COLUMNS, Revision, merged
+from consumer.store.revisions import COLUMNS, PLACES, Revision, merged
 from policy.holdout import too_scarce_to_hold
 from slotstream.pins import pin_key
 
-_PLACES = ", ".join("?" * (COLUMNS.count(",") + 1))
-_INSERT = f"INSERT INTO examples ({COLUMNS}, id, held_out) VALUES ({_PLACES}, ?, ?)"
-_ARCHIVE = f"INSERT INTO revisions ({COLUMNS}, example) VALUES ({_PLACES}, ?)"
+_INSERT = f"INSERT INTO examples ({COLUMNS}, id, held_out) VALUES ({PLACES}, ?, ?)"
+_ARCHIVE = f"INSERT INTO revisions ({COLUMNS}, example) VALUES ({PLACES}, ?)"
+
+
+class Holding(Enum):
+    """Whether a revision's text may be held out."""
+
+    OFFER = auto()
+    AS_IT_IS = auto()
+    NEVER = auto()
 
 
 class Writer:
@@ -42,28 +50,36 @@ class Writer:
             TOTALS.write(self._store, Totals(self._size, self.labels, self._stale))
         self._receipt = Receipt()
 
-    def add(self, new: Revision, *, may_hold: bool, outcome: Outcome = Outcome.ADDED) -> Outcome:
+    def add(self, new: Revision, holding: Holding, outcome: Outcome = Outcome.ADDED) -> Outcome:
         reservoir, plain, labels = self._reservoir, new.text_key, new.utterance.labels
-        unseen = new.utterance.spans is not None and not self._store.value(
-            f"SELECT {IS_LEARNED.format('?1')}", plain
-        )
-        if not may_hold or too_scarce_to_hold(self._size, map(self.labels.__getitem__, labels)):
+        unseen = self.note_if_unseen(new)
+        if holding is Holding.OFFER and too_scarce_to_hold(self._size, map(self.labels.__getitem__, labels)):
+            holding = Holding.NEVER
+        if holding is Holding.NEVER:
             reservoir.release(plain)
-        elif unseen and not reservoir.holds(plain):
+        elif holding is Holding.OFFER and unseen and not reservoir.holds(plain):
             reservoir.offer(plain)
-        if unseen and len(self._receipt.unseen) < MAX_BATCH:
-            self._receipt.unseen.append(new.utterance)
         example = self._insert(new, labels)
-        if reservoir.holds(plain):
+        if reservoir.holds(plain) and outcome is Outcome.ADDED:
             return Outcome.HELD_OUT
-        self._log(example, outcome)
+        self._log(example, outcome)  # A correction that is held out is not learned, but it is answered.
         return outcome
 
-    def correct(self, old: Revision, new: Revision) -> Outcome:
+    def correct(self, old: Revision, new: Revision, holding: Holding = Holding.AS_IT_IS) -> Outcome:
+        """A text that is held out stays so, or else corrections could drain the reservoir."""
         self.archive(old)
         self._drop(old)
-        self._release_if_unscorable(old.text_key)
-        return self.add(new, may_hold=False, outcome=Outcome.CORRECTED)
+        if holding is Holding.OFFER and new.text_key == old.text_key:
+            holding = Holding.AS_IT_IS
+        self.add(new, holding, Outcome.CORRECTED)
+        self._release_if_gone(old.text_key)
+        return Outcome.CORRECTED
+
+    def note_if_unseen(self, new: Revision) -> bool:
+        unseen = not self._store.value(f"SELECT {IS_LEARNED.format('?1')}", new.text_key)
+        if unseen and len(self._receipt.unseen) < MAX_BATCH:
+            self._receipt.unseen.append(new.utterance)
+        return unseen
 
     def archive(self, revision: Revision) -> None:
         self._store.execute(_ARCHIVE, (*revision.values(), revision.example))
@@ -101,7 +117,14 @@ class Writer:
                 self._log(old.example, Outcome.DELETED)
             if new and not self._reservoir.holds(new.text_key):
                 self._log(new.example, Outcome.CORRECTED)
-        self._release_if_unscorable(old.text_key)
+        self._release_if_gone(old.text_key)
+
+    def restore_slots(self, old: Revision) -> None:
+        """Those that it was sent with."""
+        self._drop(old)
+        new = old._replace(utterance=self.renames.applied_to(old.sent, old.stored_at))
+        self._log(self._insert(new, new.utterance.labels), Outcome.CORRECTED)
+        self._reservoir.reread()
 
     def relabel(self, kind: str, old: str, new: str) -> None:
         condition, name = has_label(kind, old)
@@ -145,8 +168,8 @@ class Writer:
         if revision.exact:
             self._receipt.pin_keys.add(pin_key(revision.utterance.text))
 
-    def _release_if_unscorable(self, plain: int) -> None:
-        if not self._store.value("SELECT 1 FROM examples WHERE text_key = ? AND spans NOT NULL", plain):
+    def _release_if_gone(self, plain: int) -> None:
+        if not self._store.value("SELECT 1 FROM examples WHERE text_key = ?", plain):
             self._reservoir.release(plain)
 
     def _log(self, example: int | None, kind: Outcome) -> None:

@@ -20,6 +20,7 @@ COMMANDS = {
     "status": "consumer.commands.reports:status",
     "history": "consumer.commands.reports:history",
     "rejections": "consumer.commands.rejections:rejections",
+    "suspects": "consumer.commands.suspects:suspects",
     "fix": "consumer.commands.fix:fix",
     "pins": "consumer.commands.fix:pins",
     "labels": "consumer.commands.labels:labels",

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -10,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
+_PORTS = random.SystemRandom().sample(range(20_000, 32_000), 12_000)
 CLUSTER_ID = "c2xvdHN0cmVhbS10ZXN0cw"
 
 
@@ -18,8 +20,10 @@ def missing_tools():
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Never the same twice, and below the range from which the kernel gives ports to other tests."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := _PORTS.pop())):
+            return port
 
 
 def jars():

@@ -24,6 +24,8 @@ from tests.support.helpers import (
     write_events,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def test_thirty_examples_from_nothing_with_a_bad_line_and_no_final_newline(tmp_path):
     events = write_events(tmp_path / "events.jsonl", DEMO[:30])

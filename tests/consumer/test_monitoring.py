@@ -27,6 +27,7 @@ def test_the_committed_dashboards_are_current():
 @pytest.mark.parametrize(
     "command", ["test rules grafana/alerts_test.yml", "check config grafana/prometheus.yml"]
 )
+@pytest.mark.external
 def test_promtool_accepts_the_rules(command):
     promtool(*command.split())
 
@@ -46,6 +47,7 @@ def test_every_metric_is_documented(trained):
     assert [name for name in names if name.removeprefix("slotstream_") not in documented] == []
 
 
+@pytest.mark.external
 def test_slot_names_are_bounded_and_stay_text(state):
     metrics, seen = Metrics(FolderReports(state)), set()
     with open_for_writing(state) as store:

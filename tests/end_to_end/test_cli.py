@@ -81,6 +81,7 @@ def test_status_and_history_after_train(trained):
     assert "version 1" in cli("status", "--state", trained).stdout
 
 
+@pytest.mark.slow
 def test_a_folder_keeps_its_encoder_unless_another_is_named(state, tmp_path):
     source, encoder = write_events(tmp_path / "one.jsonl", DEMO[:1]), next(state.glob("encoders/*"))
     folder = encoder.rename(tmp_path / "my-encoder")
@@ -142,6 +143,7 @@ def test_light_uses_load_nothing_heavy(trained, code, unwanted):
     assert not unwanted & set(loaded.splitlines()[-1].split())
 
 
+@pytest.mark.slow
 def test_simulate_compares_policies_and_draws_them(tmp_path):
     source, plot = write_events(tmp_path / "data.jsonl", DEMO[:500]), tmp_path / "plot.png"
     choices = "--policy", "default", "--policy", "every:2", "--epsilon", 1, "--epsilon", 3

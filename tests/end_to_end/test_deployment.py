@@ -17,6 +17,8 @@ from kafka import KafkaProducer
 from tests.broker import Broker, free_port
 from tests.support.helpers import COMMAND, DEMO, ROOT, Daemon, Prometheus, need, promtool, running, wait_for
 
+pytestmark = pytest.mark.external
+
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_bytes())["services"]
 
 

@@ -24,9 +24,9 @@ NOT_RUN = re.compile(r"python3 -m venv|docker compose|sudo ")  # See test_instal
 SMALL = {"SLOTSTREAM_EPOCHS": "1", "SLOTSTREAM_ENCODER": Recipe.encoder}
 QUICKER = {"policy": {"SLOTSTREAM_TAGGER": "linear"}, "taggers": SMALL, "choosing": SMALL, "scaling": SMALL}
 PRINTED = {
-    "README": [r"fly to \[Bergen\]\(destination\)", r"Examples +2100,"],
-    "choosing": [r"Tagger +transformer", r"Ensemble +3 folds"],
-    "formats": [r"Events: 3 written", r"Events: 2100 written"],
+    "README": [r"fly to \[Bergen\]\(destination\)", r"Examples +21\d\d,"],
+    "choosing": [r"Tagger +transformer", r"Examples +3,"],
+    "formats": [r"Events: 3 written", r"Events: 21\d\d written"],
     "http": [r'"label":"city","value":"Oslo"'],
     "mistakes": [
         r"Wake me for \[the ferry\]\(task\)! +→ set_reminder",
@@ -40,14 +40,25 @@ PRINTED = {
         r"Forgot 501 examples",
         r"Forgot 2 examples",
         r"Serving version 1, held",
-        r"Forgot 100 examples",
-        r"Learning goes on from version 1",
+        r"Forgot 1\d\d examples",
+        r"Learning goes on from version",
     ],
     "operations": [r"Copied state to backups/monday"],
-    "policy": [r"default, ε = 1 +9\d\.\d", r"default, ε = 4 +9\d\.\d", r"always +\d+\.\d +0\.0"],
+    "suspects": [
+        r"`\w+` is now `\w+` in \d+% of \d+ events",
+        r"Accepted [1-5] suspects",
+        r"Discarded 2\d\d suspects",
+    ],
+    "policy": [
+        r"Test set +F1",
+        r"test F1",
+        r"default, ε = 1 +9\d\.\d",
+        r"default, ε = 4 +9\d\.\d",
+        r"always +\d+\.\d +0\.0",
+    ],
     "scaling": [r"Training on this machine", r"Ensemble +3 folds"],
-    "settings": [r"Examples +2100,"],
-    "taggers": [r"Ensemble +2 folds", r"\('origin', 'Oslo'\)"],
+    "settings": [r"Examples +21\d\d,"],
+    "taggers": [r"Tagger +transformer", r"\('origin', 'Oslo'\)"],
 }
 """What each page's commands must print, in this order."""
 DAEMON = "slotstream consume --state state"
@@ -89,7 +100,7 @@ class Reader:
             command, input="y\n" * 100_000, stdout=PIPE, stderr=STDOUT, text=True, **self._options
         )
         assert result.returncode == 0, result.stdout
-        if delivered := re.search(r"Delivered (\d+)", result.stdout):
+        if delivered := re.search(r"Delivered (\d+) events to utterances", result.stdout):
             self._sent += int(delivered[1])
             self._daemon.wait_for(lambda: self._daemon.metric("slotstream_events_total") == self._sent)
             self._daemon.wait_for(self._has_judged_it_all)
@@ -129,11 +140,11 @@ def first_page(broker, tmp_path_factory):
 def test_getting_started_goes_as_it_says(first_page):
     folder, printed = first_page
     (shown,) = re.findall(r"```text\n(.*?)```", FIRST.read_text("utf-8"), re.DOTALL)
-    for expected in (shown, '"value":"Oslo"', "update refused", "Suspect", "Forgot 300 examples"):
+    for expected in (shown, '"value":"Oslo"', "update refused", "Suspect", "is now", "Discarded"):
         assert expected in printed
     assert "(before live F1 last fell)" in " ".join(printed.split())
     status = cli_json("status", "--state", folder / "state")
-    assert (status["examples"], status["held"]) == (2100, False)
+    assert (status["suspects"], 2100 <= status["examples"] <= 2110) == (0, True)
 
 
 @pytest.mark.parametrize(

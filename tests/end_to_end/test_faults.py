@@ -23,6 +23,7 @@ def test_a_few_kills_lose_nothing(topic, tmp_path):
 
 
 @pytest.mark.parametrize("room", [4096, 600_000], ids=["for the store", "for a checkpoint"])
+@pytest.mark.slow
 def test_with_no_room_the_daemon_answers_on_and_then_catches_up(linear, room):
     with started("consume", linear) as daemon:
         _, most = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))

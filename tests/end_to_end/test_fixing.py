@@ -11,6 +11,7 @@ import pytest
 
 import slotstream
 from consumer.store import intake
+from consumer.store.database import open_for_reading
 from slotstream.events import Event
 from slotstream.scoring import is_right
 from tests.support.helpers import (
@@ -23,6 +24,7 @@ from tests.support.helpers import (
     marked,
     read,
     relabelled,
+    rows,
     started,
     wait_for,
     write_events,
@@ -56,15 +58,17 @@ def test_forgetting_bad_corrections_brings_the_good_labels_back(linear, tmp_path
     bad = [
         event._replace(labeller="bot") for event in relabelled(DEMO[:300], str.upper) if event.utterance.spans
     ]
-    learn(linear, bad)
+    source = write_events(tmp_path / "bad.jsonl", bad)
+    cli("train", source, "--state", linear)
     cli("rollback", 1, "--state", linear)
-    asked = cli("forget", "--source", "test", "--offsets", "0..", "--state", linear, input="y\n").stderr
+    asked = cli("forget", "--source", source, "--offsets", "0..", "--state", linear, input="y\n").stderr
     assert f"earlier labels return for {len(bad)} examples, and 0 examples" in asked
     cli("resume", "--state", linear)
     learn(linear, [])
     assert exported(linear, tmp_path) == DEMO[:800]
     assert f1_on(slotstream.load(linear), DEMO[:300]) > 95
-    learn(linear, bad)  # The same events again.
+    source.touch()
+    cli("train", source, "--state", linear)
     assert cli_json("status", "--state", linear)["stale"] == len(bad)
 
 
@@ -201,7 +205,8 @@ def test_every_correction_is_answered_in_every_later_version(linear):
     corrected = [event.utterance._replace(intent=f"odd{n % 7}") for n, event in enumerate(DEMO[:400])]
     loop = Loop(linear)
     with loop.stack:
-        loop.start("never", epsilon=100).send(corrected)
+        loop.start("never", epsilon=100).learner.curator.store(rows(corrected))
+        loop.settle()
         for step in (loop.learner.train, lambda: loop.send(DEMO[800:900])):
             step()
             loop.learner.collect_retrain()
@@ -236,7 +241,8 @@ def test_the_request_of_a_killed_command_is_dropped(linear):
         daemon.process.send_signal(signal.SIGSTOP)
         arguments = [COMMAND, "forget", "--since", "2001-01-01", "-y", "--state", linear]
         with subprocess.Popen(arguments) as command:
-            wait_for(lambda: holds_text(linear, '"do": "forget"'))
+            with open_for_reading(linear) as store:
+                wait_for(lambda: store.value("SELECT count(*) FROM requests"))
             command.kill()
         daemon.process.send_signal(signal.SIGCONT)
         cli("resume", "--state", linear)
@@ -283,11 +289,11 @@ def test_renames_chain_reverse_and_follow_a_retrain_or_a_rollback(linear):
             ("b", "get_weather"),
             ("get_weather", "c"),
         ):
-            loop.learner.rename("intent", old, new)
+            loop.learner.curator.rename("intent", old, new)
             assert intent() == new
         loop.learner.collect_retrain()
         assert (loop.entries[-1].kind, intent()) == ("swap", "c")
-        loop.learner.rename("intent", "c", "set_reminder")
+        loop.learner.curator.rename("intent", "c", "set_reminder")
         loop.send([marked("zzz", "a")])
     assert set(cli_json("labels", "--state", linear)["intents"]) == {
         "book_table",

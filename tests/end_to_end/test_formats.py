@@ -40,6 +40,7 @@ def format_of(state):
 
 
 @pytest.mark.parametrize("name", ["2-rnn", "2-linear"])
+@pytest.mark.slow
 def test_a_released_format_opens(name, tmp_path):
     state = opened(name, tmp_path)
     status = cli_json("status", "--state", state)

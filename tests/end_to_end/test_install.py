@@ -14,6 +14,8 @@ from uv import find_uv_bin
 
 from tests.support.helpers import ROOT, need
 
+pytestmark = pytest.mark.slow
+
 UV = find_uv_bin()
 
 

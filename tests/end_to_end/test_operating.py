@@ -148,6 +148,7 @@ def test_rejections_are_listed_as_text_and_retried(linear, tmp_path):
     assert cli_json("rejections", "--state", linear, "--retry")["outcomes"] == {"rejected": 1}
 
 
+@pytest.mark.slow
 def test_a_backup_of_a_busy_folder_opens_and_learns_on(linear, tmp_path):
     source, copy = write_events(tmp_path / "events.jsonl", DEMO[800:]), tmp_path / "copy"
     with started("consume", linear, "--from", source, "--batch", 10, "--max-batch", 10) as daemon:

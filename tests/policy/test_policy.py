@@ -5,6 +5,7 @@ import pytest
 
 from policy import evidence
 from policy.decision import EXPLANATIONS
+from policy.evidence import INTENTS, SLOTS, Scores
 from policy.guard import Comparison
 from policy.policy import REFUSALS_BEFORE_REWIND, Policy
 from policy.settings import Settings
@@ -20,8 +21,12 @@ def scoring(points, size=SIZE, shift=0):
     return np.stack([right, np.ones(size), np.ones(size)], axis=1).astype(np.int64)
 
 
-def comparison_of(*tallies, newest=SIZE):
-    return Comparison(*tallies, np.arange(len(tallies[0])), newest)
+def scores(slots, intents=None, **labels):
+    return Scores({SLOTS: slots, INTENTS: scoring(0, 0) if intents is None else intents}, labels)
+
+
+def comparison_of(*tallies):
+    return Comparison(*map(scores, tallies))
 
 
 def settled(name="default", level=90.0, growth=None, **state):
@@ -60,7 +65,7 @@ def test_loss_is_measured_from_the_reference_not_from_100():
 
 
 def test_a_loss_past_epsilon_is_never_published_but_retrains_only_beyond_noise():
-    assert verdict(update(settled(), 87.6)) == ("incremental", "within_noise", False)
+    assert verdict(update(settled(), 87.6)) == ("incremental", "worse", False)
     assert verdict(update(settled(), 80)) == ("retrain", "f1_drop", False)
     assert verdict(update(settled(), 80, retraining=True)) == ("incremental", "retrain_running", False)
 
@@ -84,24 +89,70 @@ def test_only_a_clear_paired_gain_moves_the_anchor():
 
 def test_learning_restarts_after_a_run_of_refusals():
     policy = settled()
-    run = [update(policy, 87.6) for _ in range(REFUSALS_BEFORE_REWIND)]
+    run = [update(policy, 87.6, shift=100) for _ in range(REFUSALS_BEFORE_REWIND)]
     assert [decision.rewind for decision in run] == [False] * (len(run) - 1) + [True]
-    assert {decision.suspect_after for decision in run} == {None}
+    assert {decision.harmed for decision in run} == {None}
 
 
-@pytest.mark.parametrize(
-    ("on_newcomers", "harmful"), [(16, True), (90, False)], ids=["bad labels", "new domain"]
-)
-def test_newcomers_to_the_reservoir_excuse_a_loss_on_the_rest_only_by_a_clear_gain(on_newcomers, harmful):
-    policy = settled(trusted=399)
-    policy.observe_live(scoring(0, 100), 100)
-    before = np.concatenate([scoring(90, 400), scoring(0, 100)])
-    after = np.concatenate([scoring(86, 400), scoring(on_newcomers, 100)])
-    decision = policy.after_update(
-        comparison_of(after, before, before), 1100, new_batch=True, retraining=False
+def judged(policy, candidate, anchor):
+    return policy.after_update(Comparison(candidate, anchor, anchor), 1100, new_batch=True, retraining=False)
+
+
+def test_intents_are_guarded_and_trigger_a_retrain_and_the_refusal_says_so():
+    policy = settled(intent_reference=90)
+    decision = judged(policy, scores(scoring(90), scoring(80)), scores(scoring(90), scoring(90)))
+    assert (*verdict(decision), decision.harmed) == ("retrain", "intent_drop", False, INTENTS)
+    assert decision.detail == "intent accuracy would be 10.0 below its best, and ε is 2"
+
+
+@pytest.mark.parametrize(("points", "publish"), [(15, False), (60, True)])
+def test_one_label_cannot_collapse_behind_a_rising_average_but_may_be_noisy(points, publish):
+    before, after = scores(scoring(90), city=scoring(70, 40)), scores(scoring(93), city=scoring(points, 40))
+    assert judged(settled(), after, before).publish == publish
+
+
+def test_noise_seldom_shows_clear_harm_however_many_labels_are_tested():
+    random = np.random.default_rng(0)
+
+    def noisy():
+        return scores(scoring(90), **{f"l{n}": random.permutation(scoring(70, 25)) for n in range(100)})
+
+    def flipped(of):
+        labels = {name: tally.copy() for name, tally in of.labels.items()}
+        for tally in labels.values():
+            tally[:, 0] = np.where(random.random(25) < 0.4, random.random(25) < 0.7, tally[:, 0])
+        return Scores(of.overall, labels)
+
+    assert sum(not judged(settled(), flipped(before := noisy()), before).publish for _ in range(50)) <= 2
+
+
+def test_retrains_cannot_walk_the_anchor_down():
+    policy, anchor = settled(), 90
+    for _ in range(6):
+        candidate = anchor - 1.8
+        comparison = comparison_of(scoring(candidate, shift=200), scoring(anchor), scoring(anchor))
+        decision = policy.after_retrain(comparison, 9000, trained_at=9000, trained_on=1000, version=2)
+        anchor = candidate if decision.publish else anchor
+    assert anchor == pytest.approx(88.2)
+
+
+def test_a_gain_on_one_score_cannot_walk_another_down():
+    policy, anchor = settled(), (50, 90)
+    for _ in range(6):
+        candidate = anchor[0] + 5, anchor[1] - 1.8
+        if judged(policy, *(scores(*map(scoring, each)) for each in (candidate, anchor))).move_anchor:
+            anchor = candidate
+    assert anchor == pytest.approx((55, 88.2))
+
+
+def test_once_there_has_been_evidence_a_lack_of_it_holds_publishing():
+    policy, few = settled(), scores(scoring(100, 10))
+    update(policy, 90)
+    assert not judged(policy, few, few).publish
+    assert (
+        policy.after_retrain(Comparison(few, few, few), 1, trained_at=1, trained_on=1, version=2).kind
+        == "discard"
     )
-    assert (decision.publish, decision.rewind) == (not harmful, harmful)
-    assert decision.suspect_after == (399 if harmful else None)
 
 
 def test_growth_counts_from_the_last_retrain():
@@ -127,9 +178,9 @@ def test_during_a_dip_in_live_f1_a_retrain_must_gain_something(down_for, kind):
 def test_live_f1_must_stay_down():
     policy = settled()
     for level in [50] * 3 + [100] * 5 + [50] * (LIVE_PATIENCE // 100 - 1):
-        policy.observe_live(scoring(level, 100), 100)
+        policy.observe_live(scores(scoring(level, 100)), 100)
         assert update(policy, 90).kind == "incremental"
-    policy.observe_live(scoring(50, 100), 100)
+    policy.observe_live(scores(scoring(50, 100)), 100)
     assert update(policy, 90).reason == "live_f1_drop"
 
 

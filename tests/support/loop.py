@@ -25,7 +25,7 @@ class Loop:
         return self
 
     def receive(self, events):
-        self.learner.score_live(self.learner.store(rows(events, self.sent)))
+        self.learner.curator.receive(rows(events, self.sent))
         self.sent += len(events)
 
     def settle(self):

@@ -40,7 +40,8 @@ CREATE TABLE revisions (
     offset      INTEGER NOT NULL,
     reading     INTEGER NOT NULL,
     stored_at   REAL NOT NULL,
-    message_key BLOB
+    message_key BLOB,
+    set_aside   INTEGER NOT NULL
 );
 CREATE INDEX revisions_by_key ON revisions (key);
 CREATE INDEX revisions_by_text ON revisions (text_key);
@@ -77,3 +78,47 @@ DROP TABLE restarts;
 -- A request lasts only while its command holds the lock of this name.
 DELETE FROM requests;
 ALTER TABLE requests ADD COLUMN lock TEXT;
+
+-- An example that is set aside is kept, but neither trained on nor judged by.
+ALTER TABLE examples RENAME COLUMN suspect TO set_aside;
+DROP INDEX suspect_examples;
+
+-- Revisions that the screen or the guard doubts. They wait here until they are accepted or discarded.
+CREATE TABLE suspects (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    waiting     INTEGER NOT NULL DEFAULT 1,  -- 0 once a later revision of its example is trusted.
+    is_new      INTEGER NOT NULL DEFAULT 0,  -- 1 if nothing else of its example was stored when it came.
+    topic       TEXT NOT NULL,               -- JSON [kind, label, labeller]: what its dispute is about.
+    differences TEXT NOT NULL,               -- JSON [[kind, its label, the model's label], ...].
+    key         TEXT NOT NULL,
+    text_key    INTEGER NOT NULL,
+    text        TEXT NOT NULL,
+    spans       TEXT,
+    intent      TEXT,
+    as_sent     TEXT,
+    exact       TEXT,
+    pin_key     INTEGER,
+    labeller    TEXT,
+    updated_at  REAL NOT NULL,
+    source      TEXT NOT NULL,
+    offset      INTEGER NOT NULL,
+    reading     INTEGER NOT NULL,
+    stored_at   REAL NOT NULL,
+    message_key BLOB,
+    set_aside   INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX suspects_by_key ON suspects (key);
+CREATE INDEX suspects_by_text ON suspects (text_key);
+CREATE INDEX new_suspects ON suspects (id) WHERE waiting AND is_new;
+CREATE INDEX suspects_by_topic ON suspects (topic) WHERE waiting;
+-- Format 2 kept its suspects among the examples. They stay there, set aside, and wait here too.
+INSERT INTO suspects (
+    topic, differences, key, text_key, text, spans, intent, updated_at, source, offset, reading, stored_at, message_key
+) SELECT '["guard",null,null]', '[]', key, text_key, text, spans, intent, updated_at, source, offset, reading, stored_at, message_key
+    FROM examples WHERE set_aside ORDER BY id;
+
+-- The user's own test set.
+CREATE TABLE test_examples (id INTEGER PRIMARY KEY, text_key INTEGER NOT NULL, text TEXT NOT NULL, spans TEXT, intent TEXT);
+
+-- The served model's scores at the end of each day, in UTC. Unlike decisions, they are never pruned.
+CREATE TABLE daily_scores (day TEXT PRIMARY KEY, scores TEXT NOT NULL);

@@ -37,6 +37,7 @@ function worries(status) {
     ...status.problems,
     status.version === null && "no model yet",
     status.held && `version ${status.version} is held by a rollback`,
+    status.suspects > 0 && `${status.suspects} events are suspects; run "slotstream suspects"`,
     status.refusals > 0 && `publishing is held: ${status.refusals} refused in a row`,
     status.reservoir_f1_interval?.[1] < floor && "F1 is more than ε below the reference",
   ].filter(Boolean);
@@ -48,6 +49,7 @@ function showFigures(status) {
     ["Reservoir F1", points(status.reservoir_f1), interval],
     ["Reference F1", points(status.reference_f1), `ε = ${status.epsilon ?? "–"}`],
     ["Live F1", points(status.live_f1), "before learning"],
+    ["Intent accuracy", points(status.reservoir_intent_accuracy), `live ${points(status.live_intent_accuracy)}`],
     ["Version", status.version ?? "–", status.published_at ? `since ${clock(status.published_at)}` : ""],
     ["Examples", status.examples.toLocaleString(), `${status.held_out} held out, ${status.rejected} rejected`],
     ["Retrains", status.decisions.retrain, `in ${status.decisions.incremental + status.decisions.retrain} updates`],

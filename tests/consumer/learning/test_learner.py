@@ -7,7 +7,7 @@ import pytest
 
 import slotstream
 from consumer.status import read_status
-from consumer.store import history
+from consumer.store import history, suspects
 from consumer.store.examples import Examples
 from consumer.store.records import RESERVOIR, KafkaCursor, kafka_cursor
 from consumer.store.reservoir import StoredReservoir
@@ -34,6 +34,7 @@ def loop(state):
         yield loop
 
 
+@pytest.mark.slow
 def test_a_new_domain_is_learned_without_forgetting_or_training_on_the_reservoir(loop, monkeypatch):
     learned, learn = set(), RnnTagger.learn
 
@@ -82,6 +83,7 @@ def test_a_crash_before_readers_are_pointed_is_mended_by_a_restart(loop):
     assert Checkpoints(loop.state).pointer().version == read_status(loop.state)["version"] == 2
 
 
+@pytest.mark.slow
 def test_a_bad_burst_is_refused_named_and_recovered_from(loop):
     # Enough for a reservoir of about 150. One of 60 can miss a loss of three points.
     loop.start().receive(DEMO[800:1100] + DEMO[1200:1800])
@@ -92,15 +94,16 @@ def test_a_bad_burst_is_refused_named_and_recovered_from(loop):
     for start in range(1800, 2200, 100):
         loop.send(relabelled(DEMO[start : start + 100], shifted.get))
         assert f1_on(loop.learner.model, TEST) >= before - 2
-    (suspects,) = read_status(loop.state)["suspect_offsets"]
-    assert suspects["first"] == first
-    assert suspects["examples"] >= 100
+    held = [each.revision.offset for each in suspects.read(loop.store)]
+    assert min(held) == first
+    assert len(held) >= 360
     loop.send(DEMO[2200:])
     assert loop.entries[-1].published
     assert f1_on(loop.learner.model, TEST) >= before - 2
     assert all(entry.f1 >= entry.anchor_f1 - 2 for entry in loop.entries if entry.published)
 
 
+@pytest.mark.slow
 def test_the_version_from_before_a_burst_is_kept_and_forgetting_the_burst_clears_live_f1(loop):
     loop.start("never").send(DEMO[800:1100])
     good, first = loop.learner.model.version, loop.sent
@@ -111,13 +114,14 @@ def test_the_version_from_before_a_burst_is_kept_and_forgetting_the_burst_clears
     assert status["live_f1"] < 90
     loop.learner.roll_back(status["version"])
     assert read_status(loop.state)["kept_versions"] == status["kept_versions"]
-    loop.learner.forget(Selection(first_offset=first))
+    loop.learner.curator.forget(Selection(first_offset=first))
     assert read_status(loop.state)["live_f1"] is None
     loop.learner.resume()
     loop.settle()
     assert read_status(loop.state)["live_f1"] is None
 
 
+@pytest.mark.slow
 def test_a_recency_limit_lets_a_label_change_its_meaning(loop):
     def rename(label):
         return "when" if label in ("day", "time") else label
@@ -134,6 +138,7 @@ def test_a_recency_limit_lets_a_label_change_its_meaning(loop):
 
 
 @pytest.mark.parametrize("labels", ["random", "none"])
+@pytest.mark.slow
 def test_a_stream_with_nothing_to_learn_causes_no_storm_and_no_nan(tmp_path, labels):
     chance = random.Random(0)
     noise = relabelled(DEMO[:1500], lambda _: chance.choice("abcdefgh"))
@@ -171,6 +176,7 @@ def test_old_checkpoints_are_pruned_and_a_loaded_model_can_follow(loop):
 
 
 @pytest.mark.parametrize("tagger", ["rnn", "linear"])
+@pytest.mark.slow
 def test_a_correction_is_learned_against_its_neighbours_and_outlives_a_retrain(request, tagger):
     loop = Loop(request.getfixturevalue("state" if tagger == "rnn" else tagger))
     old = next(event for event in DEMO if event.utterance.intent == "book_train")
@@ -189,15 +195,13 @@ def test_a_correction_is_learned_against_its_neighbours_and_outlives_a_retrain(r
         assert f1_on(loop.learner.model, TEST) > 90
 
 
-def test_corrections_that_would_breach_epsilon_are_refused_and_hold_nothing_back(state):
+def test_corrections_that_would_breach_epsilon_hold_nothing_back(state):
     loop = Loop(state)
     with loop.stack:
         held = StoredReservoir(loop.start("never", epsilon=0.3).store, Settings()).examples().values()
         twins = [Event(u._replace(text=u.text + " ok"), holdout=False) for u in held if len(u.spans) > 1][:2]
         loop.send(twins)
-        loop.send(wrong := [Event(u._replace(spans=())) for u, *_ in twins])
-        assert not loop.entries[-1].published
-        assert not is_right(wrong[0].utterance, *loop.learner.model.tag([wrong[0].utterance.text]))
+        loop.send([Event(u._replace(spans=())) for u, *_ in twins])
         loop.send(DEMO[800:1100])
     assert loop.entries[-1].published
     assert all(entry.f1 >= entry.anchor_f1 - 0.3 for entry in loop.entries if entry.published)
@@ -238,5 +242,5 @@ def test_examples_and_cursors_commit_together_or_not_at_all(linear):
     with (loop := Loop(linear)).stack:
         position = Examples(loop.start().store).position
         with pytest.raises(TypeError):
-            loop.learner.store(rows(DEMO[800:801]), save_cursors)
+            loop.learner.curator.receive(rows(DEMO[800:801]), save_cursors)
         assert (Examples(loop.store).position, cursor.read(loop.store)) == (position, KafkaCursor())

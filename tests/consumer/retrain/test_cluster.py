@@ -15,6 +15,8 @@ from slotstream.taggers.neural import ensemble
 from tests.broker import free_port
 from tests.support.helpers import DEMO, cli, cli_json, f1_on, started, wait_for, write_events
 
+pytestmark = pytest.mark.slow
+
 VARIABLES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray then keeps to loopback.

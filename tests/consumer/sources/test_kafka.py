@@ -120,7 +120,8 @@ def test_a_tombstone_deletes_what_came_with_its_key_only_if_asked_to(topic, line
     first, second, third = (b"\0\0\0\0\x07" + encode(event) for event in DEMO[800:803])
     sent = (b"ann", first), (b"ann", second), (b"ann", b"{"), (b"bo", third), (None, encode(DEMO[803]))
     assert run(*sent, (b"ann", None)) == (804, 1)
-    assert run((b"ann", None), (b"nobody", None), *sent[:3], options=["--tombstones"]) == (802, 0)
+    assert run((b"ann", None), (b"nobody", None), sent[2], options=["--tombstones"]) == (802, 0)
+    assert run(sent[0]) == (803, 0)  # It is newer than its deletion.
 
 
 def test_a_batch_job_gives_up_on_a_broker_that_never_answers():

@@ -158,12 +158,14 @@ def test_what_is_never_held_out(folder):
     assert 25 < folder.send(*numbered(400, 900))["held_out"] < 75
 
 
-def test_a_held_text_is_held_under_any_id_and_a_correction_releases_it(folder):
+def test_a_held_text_is_held_under_any_id_and_through_a_correction(folder):
     folder.send(*numbered(0, 400))
     held = folder.held()[0]
     shouted = held._replace(text=held.text.upper() + " ")
     assert folder.send(Event(shouted, "other")) == {"held_out": 1}
     assert folder.send(held._replace(spans=())) == {"corrected": 1}
+    assert held._replace(spans=()) in folder.held()
+    folder.send(Event(shouted, "other", holdout=False))
     assert {shouted, held._replace(spans=())} <= set(folder.logged())
     assert text_key(held.text) not in {text_key(each.text) for each in folder.held()}
 

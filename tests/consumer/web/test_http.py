@@ -90,6 +90,7 @@ def test_another_address_needs_a_token_or_a_choice(trained, command):
     assert "--no-auth" in cli(command, "--state", trained, "--host", "0.0.0.0", status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_token_guards_all_but_the_health_checks(trained):
     with started("serve", trained, env=os.environ | {"SLOTSTREAM_TOKEN": "s3cret"}) as server:
         for path in ("/v1/status", "/v1/history", "/metrics"):
@@ -102,6 +103,7 @@ def test_a_token_guards_all_but_the_health_checks(trained):
     assert "s3cret" not in server.log.read_text()
 
 
+@pytest.mark.slow
 def test_queries_never_fail_from_no_model_through_updates_a_retrain_and_a_swap(tmp_path):
     state = tmp_path / "state"
     with open_for_writing(state):
@@ -138,6 +140,7 @@ def test_queries_never_fail_from_no_model_through_updates_a_retrain_and_a_swap(t
     assert not any(text in daemon.log.read_text() for text in TEXTS)
 
 
+@pytest.mark.slow
 def test_a_stuck_loop_is_unhealthy_and_still_answers(state):
     with (
         started("consume", state, "--stuck-after", 2) as daemon,

@@ -36,7 +36,12 @@ KINDS = {
 }
 
 
-@pytest.fixture(scope="module", params=KINDS)
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(kind, marks=[] if kind in ("rnn", "linear") else pytest.mark.slow) for kind in KINDS
+    ],
+)
 def untrained(request, trained):
     choice, dtype = KINDS[request.param]
     with pytest.MonkeyPatch.context() as patch:
@@ -61,6 +66,7 @@ def test_thirty_examples_are_memorised_and_generalised_from(tagger):
     assert f1_on(tagger, DEMO[30:330]) > 50
 
 
+@pytest.mark.slow
 def test_updates_alone_learn_from_nothing(untrained):
     tagger = copy_of(untrained)
     tagger.learn([event.utterance for event in DEMO[:400]] * 16)
@@ -92,7 +98,7 @@ def test_hard_texts_come_back_with_exact_offsets(untrained):
 
 def test_a_checkpoint_tags_alike(tagger, untrained, tmp_path):
     checkpoints.write(tmp_path / "model", Checkpoint(tagger.snapshot(), 7))
-    snapshot, position = checkpoints.read(tmp_path / "model")
+    snapshot, position, *_ = checkpoints.read(tmp_path / "model")
     assert position == 7
     assert untrained.restored(snapshot).tag(TEXTS) == tagger.tag(TEXTS)
 
@@ -138,6 +144,7 @@ def test_an_encoder_that_cannot_be_loaded_says_what_to_do(tmp_path):
         taggers.create(Recipe(encoder=str(tmp_path)), tmp_path)
 
 
+@pytest.mark.slow
 def test_a_script_that_the_encoder_lacks_is_learned(untrained):
     ethiopic = {ord(letter): 0x1200 + number for number, letter in enumerate(string.ascii_letters)}
     events = [Event(u._replace(text=u.text.translate(ethiopic))) for u, *_ in DEMO[:400]]
@@ -156,6 +163,7 @@ def test_a_script_that_the_encoder_lacks_is_learned(untrained):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_another_encoder_learns_the_hard_texts(tmp_path, choice):
     examples = [marked(markup) for markup in HARD_TEXTS]
     tagger = taggers.create(Recipe().changed(choice), tmp_path)

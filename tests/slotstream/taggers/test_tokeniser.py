@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from slotstream.taggers.labels import UNKNOWN, Labels
-from slotstream.taggers.tokeniser import _UNSPACED, tokenise
-from slotstream.utterance import Utterance
+from slotstream.taggers.tokeniser import tokenise
+from slotstream.utterance import UNSPACED_SCRIPTS, Utterance
 from tests.support.helpers import marked
 from tests.support.samples import HARD_TEXTS
 
-LETTER = rf"[\p{{L}}--[{_UNSPACED}]]"
+LETTER = rf"[\p{{L}}--[{UNSPACED_SCRIPTS}]]"
 # Stored weights mean what they do only under this rule.
 RULE = regex.compile(rf"{LETTER}[{LETTER}\p{{M}}]*|\d+\p{{M}}*|[^\s\x1c-\x1f]\p{{M}}*", regex.VERSION1)
 

@@ -27,6 +27,7 @@ LENGTHS = st.lists(st.integers(1, 40), min_size=1, max_size=4)
 @pytest.mark.parametrize(
     ("encoder", "depth"), [(Recipe.encoder, 2), (ROBERTA, 1), ("google-bert/bert-base-uncased", 1)]
 )
+@pytest.mark.slow
 def test_our_bert_agrees_with_the_one_in_transformers(tmp_path, encoder, depth):
     recipe = Recipe(encoder=encoder, encoder_layers=depth)
     fetch_if_missing(recipe, tmp_path)
@@ -86,6 +87,7 @@ def local_encoder(folder, config):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("kind", ["bert", "electra", "albert", "mpnet"])
+@pytest.mark.slow
 def test_a_local_folder_of_any_architecture_is_pretrained_and_fine_tuned(tmp_path, monkeypatch, kind, dtype):
     monkeypatch.setattr(layers, "native_dtype", lambda: dtype)
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}

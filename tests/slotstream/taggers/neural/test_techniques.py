@@ -26,6 +26,8 @@ from slotstream.utterance import Utterance, text_key
 from tests.support.helpers import DEMO, cli, cli_json, f1_on, marked, started, write_events
 from tests.support.samples import DISTILBERT, TEXTS, answers
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = [event.utterance for event in DEMO[:300]]
 SMALL = {"tagger": "transformer", "encoder_layers": 1}
 FLAGS = "--tagger", "transformer", "--encoder-layers", 1, "--epochs", 3

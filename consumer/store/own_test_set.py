@@ -1,0 +1,33 @@
+"""The user's own test set. Its texts are held out of all training, for as long as the folder keeps it."""
+
+from collections.abc import Sequence
+
+from pydantic_core import to_json
+
+from consumer.store.database import Store
+from consumer.store.examples import to_utterance
+from slotstream.utterance import Utterance, text_key
+
+MAX_TEST_EXAMPLES = 5000
+"""Every update is scored on all of them."""
+
+
+def read(store: Store) -> list[Utterance]:
+    return [
+        to_utterance(*row)
+        for row in store.execute("SELECT text, spans, intent FROM test_examples ORDER BY id")
+    ]
+
+
+def text_keys(store: Store) -> set[int]:
+    return {key for (key,) in store.execute("SELECT text_key FROM test_examples")}
+
+
+def replace(store: Store, examples: Sequence[Utterance]) -> None:
+    rows = [
+        (text_key(text), text, None if spans is None else to_json(spans).decode(), intent)
+        for text, spans, intent in examples
+    ]
+    with store.transaction():
+        store.execute("DELETE FROM test_examples")
+        store.connection.executemany("INSERT INTO test_examples VALUES (NULL, ?, ?, ?, ?)", rows)
