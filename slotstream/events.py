@@ -49,7 +49,7 @@ def key_of_text(text: str) -> str:
 
 def id_by_content(utterance: Utterance) -> str:
     """For a dataset's second reading of a text, as when "6" is a time and also a party size."""
-    return digest(json.dumps(utterance)).hex()
+    return digest(json.dumps(utterance if utterance.partial else utterance[:3])).hex()
 
 
 class Skipped(NamedTuple):
@@ -187,7 +187,7 @@ def is_blank(line: bytes) -> bool:
 
 
 def encode(event: Event) -> bytes:
-    text, spans, intent = event.utterance
+    text, spans, intent, _ = event.utterance
     fields: dict[str, Any] = {
         "id": event.id,
         "text": text or None,

@@ -71,7 +71,7 @@ _ANSWERS = msgspec.json.Decoder(list[_Answer])
 def entry_for(utterances: Iterable[Utterance], *, pinned: bool) -> bytes:
     """The answers for texts that share a key. Each answers for its own text, and the first for any other."""
     answers = []
-    for text, spans, intent in utterances:
+    for text, spans, intent, _ in utterances:
         places = _places(text)
         placed = None if spans is None else [(places[s.start], places[s.end], s.label) for s in spans]
         answers.append(_Answer(crc32(text.encode()), _split_ending(text)[1], placed, intent))

@@ -21,6 +21,8 @@ class Utterance(NamedTuple):
     text: str
     spans: tuple[Span, ...] | None = None
     intent: str | None = None
+    partial: bool = False
+    """The spans are right, and the other words are unknown."""
 
     @property
     def labels(self) -> list[str]:

@@ -17,7 +17,7 @@ def as_markup(utterance: Utterance) -> str:
 
 
 def describe(revision: "Revision") -> dict[str, Any]:
-    text, spans, intent = revision.utterance
+    text, spans, intent, _ = revision.utterance
     return {
         "id": revision.id,
         "text": text,

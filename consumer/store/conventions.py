@@ -137,7 +137,7 @@ def _lacking(
     labelled = (renames.applied_to(each.revision.sent, each.revision.stored_at) for each in found)
     values = {
         _words(text[start:end])
-        for text, spans, _ in labelled
+        for text, spans, _, _ in labelled
         for start, end, slot in spans or ()
         if slot in slots
     }

@@ -105,7 +105,7 @@ class Examples:
         found = defaultdict[tuple[str | None, str | None], list[str]](list)
         sample = [utterance for _, utterance in self._select(f"id IN ({chosen})", self.too_old, most)]
         random.Random(0).shuffle(sample)
-        for text, spans, intent in sample:
+        for text, spans, intent, _ in sample:
             for labels in product({None, intent}, {None, *(span.label for span in spans or ())}):
                 found[labels].append(text)
         return found

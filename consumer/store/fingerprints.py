@@ -12,7 +12,7 @@ FOR_GOOD = math.inf
 
 
 def of_labels(key: str, utterance: Utterance, *, pin: bool = False) -> bytes:
-    return digest(json.dumps([key, *utterance, *["pin"] * pin]))
+    return digest(json.dumps([key, *utterance[:3], *["pin"] * pin, *["partial"] * utterance.partial]))
 
 
 def of_deletion(key: str) -> bytes:

@@ -26,7 +26,7 @@ def text_keys(store: Store) -> set[int]:
 def replace(store: Store, examples: Sequence[Utterance]) -> None:
     rows = [
         (text_key(text), text, None if spans is None else to_json(spans).decode(), intent)
-        for text, spans, intent in examples
+        for text, spans, intent, _ in examples
     ]
     with store.transaction():
         store.execute("DELETE FROM test_examples")

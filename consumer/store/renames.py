@@ -38,7 +38,7 @@ class Renames:
     def applied_to(self, sent: Utterance, stored_at: float) -> Utterance:
         if not self.log:
             return sent
-        text, spans, intent = sent
+        text, spans, intent, _ = sent
         names = self._names_after(sum(each.time <= stored_at for each in self.log))
         return Utterance(
             text,

@@ -64,14 +64,14 @@ class Revision(NamedTuple):
 
     def values(self) -> tuple[Any, ...]:
         """For COLUMNS."""
-        text, spans, intent = self.utterance
+        text, spans, intent, _ = self.utterance
         return (
             self.key,
             self.text_key,
             text,
             None if spans is None else to_json(spans).decode(),
             intent,
-            None if self.sent == self.utterance else to_json(self.sent[1:]).decode(),
+            None if self.sent == self.utterance else to_json(self.sent[1:3]).decode(),
             pin_key(text) if self.exact else None,
             *self[4:13],
         )

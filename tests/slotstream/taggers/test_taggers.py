@@ -129,7 +129,7 @@ def test_a_text_longer_than_the_encoder_is_tagged_to_its_end(tagger):
 def test_spans_are_always_valid(tagger, text):
     (prediction,), (answer,) = tagger.tag([text]), answers(tagger, [text])
     if text.strip():
-        assert checked(*answer) == answer
+        assert checked(*answer[:3]) == answer
     assert all(s.value == text[s.start : s.end] and 0 <= s.confidence <= 1 for s in prediction.spans)
 
 
