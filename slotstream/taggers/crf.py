@@ -21,6 +21,11 @@ from slotstream.taggers.compiled import (
     whole_lanes,
 )
 
+UNKNOWN = -1
+"""The gold tag of a token about which the labels say nothing."""
+MOST_LINKED = 2 * 128 + 1
+"""Tags with transitions of their own. Later slots share the last one's, or the table would grow as slots²."""
+_MOST_ALIVE = 128
 _NEGLIGIBLE = 1e-4
 
 
@@ -33,6 +38,7 @@ class Lattice(NamedTuple):
     alive: NDArray[np.int32]  # The first `counts[t]` of row t are its plausible tags. O always is.
     counts: Ints
     scale: Floats
+    tags: int
 
 
 class Spans(NamedTuple):
@@ -53,14 +59,20 @@ def new_lattice(bounds: Ints, tags: int) -> Lattice:
         np.empty(shape, np.int32),
         np.empty(length, np.int64),
         np.empty(length, np.float32),
+        tags,
     )
 
 
 @inlined
+def _is_allowed(source: int, target: int) -> bool:
+    """An I follows only its own B or I."""
+    return target == 0 or target % 2 == 1 or source == target or source == target - 1
+
+
+@inlined
 def link(source: int, target: int, transition: float) -> float:
-    """The weight of a step, which is zero where an I would follow anything but its own B or I."""
-    allowed = target == 0 or target % 2 == 1 or source == target or source == target - 1
-    return float(np.exp(min(8.0, max(-8.0, transition)))) if allowed else 0.0
+    """The weight of a step."""
+    return float(np.exp(min(8.0, max(-8.0, transition)))) if _is_allowed(source, target) else 0.0
 
 
 @compiled
@@ -74,10 +86,21 @@ def links(transitions: Floats) -> Floats:
     return weights
 
 
+@inlined
+def _linked_as(link: Floats, tag: int) -> int:
+    return min(tag, len(link) - 1 - tag % 2)
+
+
+@inlined
+def _step(link: Floats, source: int, target: int) -> np.float32:
+    weight: np.float32 = link[_linked_as(link, source), _linked_as(link, target)]
+    return weight if max(source, target) < len(link) or _is_allowed(source, target) else np.float32(0)
+
+
 @compiled
 def forward_backward(lattice: Lattice, length: int, link: Floats) -> None:
-    emit, alpha, beta, alive, counts, scale = lattice
-    tags, width = link.shape
+    emit, alpha, beta, alive, counts, scale, tags = lattice
+    width = emit.shape[1]
     for t in range(length):
         best = emit[t, 0]
         for j in range(tags):
@@ -93,9 +116,11 @@ def forward_backward(lattice: Lattice, length: int, link: Floats) -> None:
     for t in range(length):
         for k in range(counts[t - 1] if t else 1):
             i = alive[t - 1, k] if t else 0  # An utterance begins as if after an O.
-            weight = alpha[t - 1, i] if t else np.float32(1)
-            for j in range(0, width, LANES):
-                add_lanes(alpha, t * width + j, link, i * width + j, weight)
+            weight, row = alpha[t - 1, i] if t else np.float32(1), _linked_as(link, i) * link.shape[1]
+            for j in range(0, link.shape[1], LANES):
+                add_lanes(alpha, t * width + j, link, row + j, weight)
+        if tags > len(link):
+            _reach_the_unlinked(lattice, t, link)
         total = np.float32(0)
         for j in range(width):
             alpha[t, j] *= emit[t, j]
@@ -108,6 +133,8 @@ def forward_backward(lattice: Lattice, length: int, link: Floats) -> None:
                 if alpha[t, j] > least:
                     alive[t, count] = j
                     count += 1
+        if count > _MOST_ALIVE:
+            count, total = _MOST_ALIVE, _keep_the_likeliest(lattice, t, count)
         for k in range(count):
             alpha[t, alive[t, k]] /= total
         counts[t], scale[t] = count, total
@@ -118,23 +145,91 @@ def forward_backward(lattice: Lattice, length: int, link: Floats) -> None:
             j = alive[t + 1, later]
             ahead = emit[t + 1, j] * beta[t + 1, j] / scale[t + 1]
             for k in range(counts[t]):
-                beta[t, alive[t, k]] += link[alive[t, k], j] * ahead
+                beta[t, alive[t, k]] += _step(link, alive[t, k], j) * ahead
 
 
 @compiled
-def add_transition_gradients(lattice: Lattice, link: Floats, gold: Ints, by_transition: Floats) -> None:
-    emit, alpha, beta, alive, counts, scale = lattice
+def _reach_the_unlinked(lattice: Lattice, t: int, link: Floats) -> None:
+    alpha, last = lattice.alpha, len(link) - 1
+    for begin in range(last + 1, lattice.tags, 2):
+        alpha[t, begin] = alpha[t, last - 1]
+    alpha[t, last] = 0  # The slots that share it had each gone on into it.
+    for k in range(lattice.counts[t - 1] if t else 0):
+        i = lattice.alive[t - 1, k]
+        if i >= last - 1:
+            row = _linked_as(link, i)
+            alpha[t, i + i % 2] += alpha[t - 1, i] * link[row, last]
+
+
+@compiled
+def _keep_the_likeliest(lattice: Lattice, t: int, count: int) -> np.float32:
+    """Returns their total."""
+    alpha, alive, ahead = lattice.alpha[t], lattice.alive[t], lattice.emit[t + 1]
+    tags = alive[1:count].copy()
+    promise = alpha[tags] * (ahead[tags + tags % 2] + ahead[0] + np.float32(_NEGLIGIBLE))
+    alive[1:_MOST_ALIVE] = tags[np.argsort(-promise, kind="mergesort")[: _MOST_ALIVE - 1]]
+    return np.float32(alpha[alive[:_MOST_ALIVE]].sum())
+
+
+@compiled
+def differentiate(lattice: Lattice, link: Floats, gold: Ints, by_transition: Floats) -> None:
+    """Gradients of one utterance's negative log-likelihood, from the scores in `lattice.emit`.
+
+    Those by transition are added up. Those by score are left in `alpha`, for the tags that are `alive`.
+    Where some gold tags are UNKNOWN, every path through the others counts as right.
+    """
+    if gold.min() != UNKNOWN:
+        _expect(lattice, len(gold), link, by_transition, np.float32(1))
+        for t in range(len(gold)):
+            by_transition[_linked_as(link, gold[t - 1] if t else 0), _linked_as(link, gold[t])] -= 1
+            _subtract(lattice, t, gold[t], np.float32(1))
+        return
+    right = _only_through(lattice, gold)
+    _expect(lattice, len(gold), link, by_transition, np.float32(1))
+    _expect(right, len(gold), link, by_transition, np.float32(-1))
     for t in range(len(gold)):
+        for j in right.alive[t, : right.counts[t]]:
+            _subtract(lattice, t, j, right.alpha[t, j])
+
+
+@compiled
+def _expect(lattice: Lattice, length: int, link: Floats, by_transition: Floats, sign: np.float32) -> None:
+    """Add how often each step is expected, and leave each alive tag's probability in `alpha`."""
+    forward_backward(lattice, length, link)
+    emit, alpha, beta, alive, counts, scale, _ = lattice
+    for t in range(length - 1, -1, -1):
         for later in range(counts[t]):
             j = alive[t, later]
+            alpha[t, j] *= beta[t, j]
             if t == 0:
-                by_transition[0, j] += alpha[t, j] * beta[t, j]
-            elif alpha[t, j] * beta[t, j] > _NEGLIGIBLE:
-                ahead = emit[t, j] * beta[t, j] / scale[t]
+                by_transition[0, _linked_as(link, j)] += sign * alpha[t, j]
+            elif alpha[t, j] > _NEGLIGIBLE:
+                ahead, target = sign * emit[t, j] * beta[t, j] / scale[t], _linked_as(link, j)
                 for k in range(counts[t - 1]):
                     i = alive[t - 1, k]
-                    by_transition[i, j] += alpha[t - 1, i] * link[i, j] * ahead
-        by_transition[gold[t - 1] if t else 0, gold[t]] -= 1
+                    by_transition[_linked_as(link, i), target] += alpha[t - 1, i] * _step(link, i, j) * ahead
+
+
+@inlined
+def _subtract(lattice: Lattice, t: int, tag: int, amount: np.float32) -> None:
+    place = 0
+    while place < lattice.counts[t] and lattice.alive[t, place] != tag:
+        place += 1
+    if place == lattice.counts[t]:
+        lattice.alive[t, place], lattice.alpha[t, tag], lattice.counts[t] = tag, 0, place + 1
+    lattice.alpha[t, tag] -= amount
+
+
+@compiled
+def _only_through(lattice: Lattice, gold: Ints) -> Lattice:
+    """The same scores, on the paths that have the known tags, and end each known span where it ends."""
+    right = new_lattice(np.array([0, len(gold)]), lattice.tags)
+    for t in range(len(gold)):
+        before = gold[t - 1] if t else UNKNOWN
+        for j in range(lattice.tags):
+            fits = j == gold[t] or (gold[t] == UNKNOWN and not (before > 0 and j == before + before % 2))
+            right.emit[t, j] = lattice.emit[t, j] if fits else -1e9
+    return right
 
 
 @inlined
@@ -146,40 +241,34 @@ def _load(lattice: Lattice, scores: Floats, first: int, stop: int) -> None:
 
 @compiled
 def gradients(scores: Floats, link: Floats, bounds: Ints, gold: Ints) -> tuple[Floats, Floats]:
-    """Gradients of the summed negative log-likelihood by tag score and by transition score.
-
-    An utterance whose gold tags are -1 adds nothing.
-    """
+    """Gradients of the summed negative log-likelihood by tag score and by transition score."""
     by_score, by_transition = np.zeros_like(scores), np.zeros((len(link), len(link)), np.float32)
-    lattice = new_lattice(bounds, len(link))
+    lattice = new_lattice(bounds, scores.shape[1])
     for n in range(len(bounds) - 1):
         first, stop = bounds[n], bounds[n + 1]
-        if gold[first] >= 0:
+        if gold[first:stop].max() != UNKNOWN:
             _load(lattice, scores, first, stop)
-            forward_backward(lattice, stop - first, link)
-            add_transition_gradients(lattice, link, gold[first:stop], by_transition)
+            differentiate(lattice, link, gold[first:stop], by_transition)
             for t in range(stop - first):
-                for k in range(lattice.counts[t]):
-                    j = lattice.alive[t, k]
-                    by_score[first + t, j] = lattice.alpha[t, j] * lattice.beta[t, j]
-                by_score[first + t, gold[first + t]] -= 1
+                for j in lattice.alive[t, : lattice.counts[t]]:
+                    by_score[first + t, j] = lattice.alpha[t, j]
     return by_score, by_transition
 
 
 @compiled
 def _best_path(lattice: Lattice, length: int, link: Floats) -> Ints:
     """Viterbi, over the tags whose marginal probability could put them on it."""
-    emit, alpha, beta, alive, counts, _ = lattice
+    emit, alpha, beta, alive, counts, _, _ = lattice
     most = counts[:length].max()
     best, back = np.zeros((length, most)), np.zeros((length, most), np.int64)
     for t in range(length):
         for later in range(counts[t]):
             j = alive[t, later]
             if t == 0:
-                best[t, later] = link[0, j] * emit[t, j]
+                best[t, later] = _step(link, 0, j) * emit[t, j]
             elif j == 0 or alpha[t, j] * beta[t, j] > _NEGLIGIBLE:
                 for k in range(counts[t - 1]):
-                    score = best[t - 1, k] * link[alive[t - 1, k], j] * emit[t, j]
+                    score = best[t - 1, k] * _step(link, alive[t - 1, k], j) * emit[t, j]
                     if score > best[t, later]:
                         best[t, later], back[t, later] = score, k
         top = 0.0
@@ -203,7 +292,7 @@ def add_best_spans(lattice: Lattice, link: Floats, bounds: Ints, n: int, spans: 
     """Write utterance n's spans after the first `count`, from the lattice's scores. Returns the total."""
     length = bounds[n + 1] - bounds[n]
     forward_backward(lattice, length, link)
-    emit, alpha, beta, alive, counts, scale = lattice
+    emit, alpha, beta, alive, counts, scale, _ = lattice
     path = _best_path(lattice, length, link)
     for first in range(length):
         begin = path[first]
@@ -212,12 +301,13 @@ def add_best_spans(lattice: Lattice, link: Floats, bounds: Ints, n: int, spans: 
         inside, last, mass = begin + 1, first, float(alpha[first, begin])
         while last + 1 < length and path[last + 1] == inside:
             last += 1
-            mass *= link[path[last - 1], inside] * emit[last, inside] / scale[last]
+            mass *= _step(link, path[last - 1], inside) * emit[last, inside] / scale[last]
         ending = 1.0 if last + 1 == length else 0.0
         for k in range(counts[last + 1] if last + 1 < length else 0):
             j = alive[last + 1, k]
             if j != inside:  # Leave out the paths on which the span goes on.
-                ending += link[path[last], j] * emit[last + 1, j] * beta[last + 1, j] / scale[last + 1]
+                ahead = emit[last + 1, j] * beta[last + 1, j] / scale[last + 1]
+                ending += _step(link, path[last], j) * ahead
         for column, value in enumerate((n, bounds[n] + first, bounds[n] + last, begin // 2)):
             spans.places[count, column] = value
         spans.confidences[count] = min(1.0, mass * ending)
@@ -228,7 +318,7 @@ def add_best_spans(lattice: Lattice, link: Floats, bounds: Ints, n: int, spans: 
 @compiled
 def decode(scores: Floats, link: Floats, bounds: Ints) -> Spans:
     """The spans on each utterance's best path."""
-    lattice, spans, count = new_lattice(bounds, len(link)), new_spans(bounds), 0
+    lattice, spans, count = new_lattice(bounds, scores.shape[1]), new_spans(bounds), 0
     for n in range(len(bounds) - 1):
         _load(lattice, scores, bounds[n], bounds[n + 1])
         count = add_best_spans(lattice, link, bounds, n, spans, count)

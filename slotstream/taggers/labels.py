@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slotstream.taggers.compiled import Floats, Ints, compiled
-from slotstream.taggers.crf import Spans
+from slotstream.taggers.crf import MOST_LINKED, UNKNOWN, Spans
 from slotstream.utterance import PredictedSpan, Prediction, Utterance
 
-UNKNOWN = -1
 MOST_OF_A_KIND = 4000
 """A model keeps labels whose examples are gone, so the store's own limit does not bound it."""
 _MERGED = " "
@@ -49,6 +48,9 @@ class Labels:
     def tag_count(self) -> int:
         return 2 * len(self.slots) + 1
 
+    def transitions_needed(self, present: int) -> int:
+        return max(present, min(self.tag_count, MOST_LINKED))
+
     def admit(self, examples: Sequence[Utterance]) -> Sequence[Utterance]:
         """Extend to take these examples. Once there is no more room, those with new labels are left out."""
         self.extend(examples)
@@ -75,14 +77,17 @@ class Labels:
 
     def tags(self, examples: Sequence[Utterance], offsets: Ints, bounds: Ints) -> Ints:
         """A tag for each token. A span that cuts a token takes all of it, unless the span before did."""
-        counts = [UNKNOWN if example.spans is None else len(example.spans) for example in examples]
+        counts = [len(example.spans or ()) for example in examples]
+        complete = [example.spans is not None and not example.partial for example in examples]
         spans = [
             number
             for example in examples
             for start, end, label in example.spans or ()
             for number in (start, end, self.slots[label])
         ]
-        return _tags(np.array(spans, np.int64), np.array(counts, np.int64), offsets, bounds)
+        return _tags(
+            np.array(spans, np.int64), np.array(counts, np.int64), np.array(complete), offsets, bounds
+        )
 
     def intent_numbers(self, examples: Sequence[Utterance]) -> Ints:
         return np.array([UNKNOWN if each.intent is None else self.intents[each.intent] for each in examples])
@@ -115,11 +120,11 @@ def _rounded(chances: NDArray[np.floating]) -> list[float]:
 
 
 @compiled
-def _tags(spans: Ints, counts: Ints, offsets: Ints, bounds: Ints) -> Ints:
+def _tags(spans: Ints, counts: Ints, complete: NDArray[np.bool_], offsets: Ints, bounds: Ints) -> Ints:
     tags, at = np.zeros(len(offsets), np.int64), 0
     for n in range(len(counts)):
         token, stop = bounds[n], bounds[n + 1]
-        if counts[n] == UNKNOWN:
+        if not complete[n]:
             tags[token:stop] = UNKNOWN
         for _ in range(counts[n]):
             start, end, begin = spans[at], spans[at + 1], 2 * spans[at + 2] + 1

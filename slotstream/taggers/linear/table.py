@@ -20,7 +20,7 @@ from slotstream.taggers.compiled import (
     inlined,
     whole_lanes,
 )
-from slotstream.taggers.labels import UNKNOWN
+from slotstream.taggers.crf import UNKNOWN
 from slotstream.taggers.linear.features import (
     COLUMNS,
     INTENT_TEMPLATES,
@@ -91,10 +91,12 @@ def _score(weights: Weights, features: Features, n: int, hidden: NDArray[np.bool
 
 
 @compiled
-def tag(weights: Weights, link: Floats, intents: int, features: Features) -> tuple[crf.Spans, Floats]:
+def tag(
+    weights: Weights, link: Floats, tags: int, intents: int, features: Features
+) -> tuple[crf.Spans, Floats]:
     """Return the spans, and each utterance's probability of each intent."""
     bounds, hidden = features.bounds, np.zeros(len(features.hashes), np.bool_)
-    lattice, spans, count = crf.new_lattice(bounds, len(link)), crf.new_spans(bounds), 0
+    lattice, spans, count = crf.new_lattice(bounds, tags), crf.new_spans(bounds), 0
     chances = np.empty((len(bounds) - 1, whole_lanes(intents)), np.float32)
     for n in range(len(bounds) - 1):
         _guess_intent(weights, features, n, intents, chances[n])
@@ -120,6 +122,7 @@ def learn(
     squares: Floats,
     transitions: Floats,
     link: Floats,
+    tags: int,
     intents: int,
     features: Features,
     gold: Ints,
@@ -129,8 +132,8 @@ def learn(
     rates: Rates,
 ) -> None:
     """A step for each utterance in `order`. `transitions` holds their weights, then their squares."""
-    tags, bounds, hashes = len(link), features.bounds, features.hashes
-    lattice, by_transition = crf.new_lattice(bounds, tags), np.zeros((tags, tags), np.float32)
+    bounds, hashes = features.bounds, features.hashes
+    lattice, by_transition = crf.new_lattice(bounds, tags), np.zeros_like(transitions[0])
     chances = np.empty(whole_lanes(intents), np.float32)
     for step in range(len(order)):
         n = order[step]
@@ -143,13 +146,10 @@ def learn(
                 for column in range(INTENT_TEMPLATES):
                     at = _intent_place(hashes[token, column]) + intent
                     _descend(weights, squares, at, gradient, rates.intents)
-        if gold[first] != UNKNOWN:
+        if gold[first:stop].max() != UNKNOWN:
             _score(weights, features, n, hidden, lattice.emit)
-            crf.forward_backward(lattice, stop - first, link)
-            crf.add_transition_gradients(lattice, link, gold[first:stop], by_transition)
-            _descend_tags(
-                weights, squares, lattice, hashes[first:stop], gold[first:stop], hidden[first:stop], rates
-            )
+            crf.differentiate(lattice, link, gold[first:stop], by_transition)
+            _descend_tags(weights, squares, lattice, hashes[first:stop], hidden[first:stop], rates)
         if (step + 1) % _TRANSITIONS_EVERY == 0 or step + 1 == len(order):
             _descend_transitions(transitions, link, by_transition, rates)
 
@@ -160,21 +160,13 @@ def _descend_tags(
     squares: Floats,
     lattice: crf.Lattice,
     hashes: NDArray[np.int32],
-    gold: Ints,
     hidden: NDArray[np.bool_],
     rates: Rates,
 ) -> None:
-    for t in range(len(gold)):
-        chance_of_gold = np.float32(0)
-        for k in range(lattice.counts[t] + 1):  # The alive tags, then the gold one.
-            if k < lattice.counts[t]:
-                j = lattice.alive[t, k]
-                gradient = lattice.alpha[t, j] * lattice.beta[t, j]
-                if j == gold[t]:
-                    chance_of_gold = gradient
-                    continue
-            else:
-                j, gradient = gold[t], chance_of_gold - np.float32(1)
+    for t in range(len(hashes)):
+        for k in range(lattice.counts[t]):
+            j = lattice.alive[t, k]
+            gradient = lattice.alpha[t, j]
             if abs(gradient) > rates.smallest_gradient:
                 for column in range(OWN_WORD_TEMPLATES * hidden[t], COLUMNS):
                     _descend(weights, squares, _place(hashes[t, column]) + j, gradient, rates.tags)

@@ -44,7 +44,7 @@ class LinearTagger:
         predictions = [Prediction(text, []) for text in texts]
         for chunk in chunks((each for each in predictions if each.text.strip()), _CHARACTERS_TO_TAG):
             features = features_of([prediction.text for prediction in chunk])
-            spans, chances = table.tag(self._weights, self._links, len(self._labels.intents), features)
+            spans, chances = table.tag(self._weights, self._links, *self._sizes, features)
             self._labels.add_spans(chunk, features.offsets, spans)
             self._labels.add_intents(chunk, chances)
         return predictions
@@ -62,6 +62,10 @@ class LinearTagger:
         twin._start(Labels(**snapshot.config["labels"]), snapshot.arrays)
         return twin
 
+    @property
+    def _sizes(self) -> tuple[int, int]:
+        return self._labels.tag_count, len(self._labels.intents)
+
     def _forget(self) -> None:
         nothing = packing.pack(np.zeros(table.SIZE, np.int16), np.zeros(1, np.float32))
         self._start(Labels(), nothing | {"transitions": np.zeros((2, 1, 1), np.float32)})
@@ -78,7 +82,7 @@ class LinearTagger:
         examples = labels.admit(examples)
         if self._squares is None:
             self._squares = packing.unpack_squares(self._packed)
-        if more := labels.tag_count - len(self._links):
+        if more := labels.transitions_needed(len(self._links)) - len(self._links):
             self._transitions = np.pad(self._transitions, [(0, 0), (0, more), (0, more)])
             self._links = crf.links(self._transitions[0])
         seen = 0
@@ -90,7 +94,7 @@ class LinearTagger:
                 # Past one chunk, features are cheaper to work out again than to keep.
                 for _ in range(epochs if len(chunk) == len(examples) else 1):
                     hidden = random.random(len(features.hashes), np.float32) < _HIDDEN_SHARE
-                    model = self._weights, self._squares, self._transitions, self._links, len(labels.intents)
+                    model = self._weights, self._squares, self._transitions, self._links, *self._sizes
                     table.learn(*model, features, *gold, random.permutation(len(chunk)), hidden, _RATES)
                     seen += len(chunk)
                     if progress:

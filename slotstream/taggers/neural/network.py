@@ -42,7 +42,7 @@ class Network(nn.Module, ABC):
         return {
             "tag_weight": (tags, width),
             "tag_bias": (tags,),
-            "transitions": (tags, tags),
+            "transitions": (labels.transitions_needed(len(self.transitions)),) * 2,
             "intent_weight": (len(labels.intents), width),
         }
 

@@ -8,7 +8,7 @@ from torch.nn.functional import cross_entropy
 from torch.optim.adamw import adamw
 
 from slotstream.taggers import crf
-from slotstream.taggers.labels import UNKNOWN, Labels
+from slotstream.taggers.labels import Labels
 from slotstream.taggers.neural.features import Features
 from slotstream.taggers.neural.layers import grow, own_copy
 from slotstream.taggers.neural.network import Network, Shapes
@@ -47,7 +47,7 @@ class Trainer:
         if labels.intents:
             intents = torch.from_numpy(labels.intent_numbers(examples))
             loss += _INTENT_WEIGHT * cross_entropy(
-                intent_scores, intents, ignore_index=UNKNOWN, reduction="sum"
+                intent_scores, intents, ignore_index=crf.UNKNOWN, reduction="sum"
             )
         self.descend(loss / len(examples), rate)
 

@@ -90,6 +90,20 @@ def test_unknown_slots_teach_only_the_intent(tagger):
     assert f1_on(learner, DEMO[:30]) > 40  # Shared layers drift, but taught as "no slots" it falls to 0.
 
 
+def test_partial_examples_teach_their_spans_and_nothing_of_the_other_words(untrained):
+    examples = [event.utterance for event in DEMO[:300]]
+    one_span_each = [
+        each._replace(spans=(each.spans[number % len(each.spans)],), partial=True)
+        for number, each in enumerate(examples[30:])
+        if each.spans
+    ]
+    scores = []
+    for more in ([each._replace(partial=False) for each in one_span_each], [], one_span_each):
+        (tagger := copy_of(untrained)).train(examples[:30] + more)
+        scores.append(f1_on(tagger, DEMO[300:600]))
+    assert scores[2] > max(scores[:2]) + 1
+
+
 def test_hard_texts_come_back_with_exact_offsets(untrained):
     examples, tagger = [marked(markup) for markup in HARD_TEXTS], copy_of(untrained)
     tagger.train(examples)
