@@ -98,5 +98,6 @@ written_as: Decorator = option(
 )
 SOURCES = (
     "SOURCE is a file of events or an annotation tool's export, perhaps gzipped; - for standard input; a "
-    "seq.in folder; a folder of splits; or demo, atis, snips, mit-restaurant or restaurants-8k."
+    "seq.in folder; a folder of splits; or demo, atis, snips, mit-restaurant, restaurants-8k, massive "
+    "or clinc150."
 )

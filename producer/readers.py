@@ -19,7 +19,7 @@ from typing import Any
 from producer import datasets, formats
 from producer.demo_data import demo_events
 from producer.formats import seq
-from producer.formats.source import Found, Reading, Source, Unread
+from producer.formats.source import Found, Reading, Source, Unread, split_named
 from slotstream.errors import SlotstreamError
 from slotstream.events import MAX_EVENT_BYTES, Event, Row, Skipped, decode_row, id_by_content
 from slotstream.utterance import digest
@@ -29,7 +29,6 @@ _GZIP = b"\x1f\x8b"
 _ROWS_TO_JUDGE_IDS_BY = 10
 _SECONDS_A_ROW = 1e-6
 _SEQ_FILES = ("seq.in", "seq.out", "label")
-_SPLIT_NAMES = {"dev": "dev|val|valid|validation"}
 
 
 def read(sources: Sequence[str], **how: Any) -> Iterator[Row]:
@@ -50,7 +49,7 @@ def _reader(source: str, reading: Reading) -> Iterable[Row]:
         rows = (Row(source, number, event) for number, event in enumerate(demo_events(), 1))
         return _timed(rows, Path(__file__).stat())
     if source in datasets.NAMED and not path.exists():
-        path = Path(reading.data, source) if reading.data else datasets.fetch(source)
+        path = datasets.locate(source, reading.data)
     if source != STANDARD_INPUT and not path.exists():
         names = ", ".join(datasets.NAMED)
         raise SlotstreamError(f"{path} does not exist; name a file, a folder, or one of {names}")
@@ -63,10 +62,8 @@ def _parts(path: Path, splits: Sequence[str]) -> list[Path]:
         return [path.parent if path.name == "seq.in" else path]
     entries = sorted(entry for entry in path.iterdir() if entry.is_file() or (entry / "seq.in").exists())
     entries = [entry for entry in entries if entry.is_dir()] or entries
-    patterns = [rf"({_SPLIT_NAMES.get(split, re.escape(split))})([_-]\d+)?(\..*)?" for split in splits]
-    if parts := [
-        entry for pattern in patterns for entry in entries if re.fullmatch(pattern, entry.name, re.I)
-    ]:
+    names = {entry: split_named(re.sub(r"([_-]\d+)?(\..*)?$", "", entry.name)) for entry in entries}
+    if parts := [entry for split in splits for entry in entries if names[entry] == split_named(split)]:
         return parts
     raise SlotstreamError(f"{path} holds no seq.in, and nothing named {' or '.join(splits)}; name its files")
 

@@ -13,7 +13,7 @@ _SPAN_LISTS = ("entities", "ents", "label", "labels")
 
 
 def within(value: Any) -> Iterator[Any]:
-    """Snips and Rasa put a whole dataset in one object. Anything else is one record."""
+    """Snips, Rasa and CLINC150 put a whole dataset in one object. Anything else is one record."""
     match value:
         case {"text": _} | {"tokens": _}:
             yield value
@@ -25,6 +25,9 @@ def within(value: Any) -> Iterator[Any]:
                     yield from within({name: utterances})
         case dict() if any(value.values()) and all(map(_is_snips_list, value.values())):
             yield from (each | {"intent": name} for name, utterances in value.items() for each in utterances)
+        case dict() if any(value.values()) and all(map(_is_clinc_list, value.values())):
+            for split, pairs in value.items():
+                yield from ({"text": text, "intent": name, "clinc_split": split} for text, name in pairs)
         case _:
             yield value
 
@@ -37,6 +40,8 @@ def dialect_of(record: Any, reading: Reading) -> str | None:
         return reading.format
     if record.get("answer") in _ANSWERS:
         return "prodigy"
+    if "clinc_split" in record:
+        return "clinc150"
     if "annot_utt" in record or "sentence_annotation" in record:
         return "massive"
     if _holds(record.get("tokens"), dict):
@@ -128,10 +133,14 @@ def _huggingface(record: Fields, reading: Reading) -> Fields:
 
 
 def _massive(record: Fields, reading: Reading) -> Fields | Skipped:
-    if record.get("partition") not in (None, *reading.splits):
+    if record.get("partition") and not reading.wants(record["partition"]):
         return Skipped("of another --split")
     marked = record["sentence_annotation" if "sentence_annotation" in record else "annot_utt"]
     return markup.from_massive(marked) | {"intent": record.get("intent")}
+
+
+def _clinc(record: Fields, reading: Reading) -> Fields | Skipped:
+    return record if reading.wants(record["clinc_split"]) else Skipped("of another --split")
 
 
 def _snips(record: Fields, _: Reading) -> Fields:
@@ -204,6 +213,10 @@ def _is_snips_list(items: object) -> bool:
     return isinstance(items, list) and all(isinstance(each, dict) and "data" in each for each in items)
 
 
+def _is_clinc_list(items: object) -> bool:
+    return isinstance(items, list) and all(_holds(each, str) and len(each) == 2 for each in items)
+
+
 DIALECTS: dict[str, Callable[[Fields, Reading], Fields | Skipped]] = {
     "events": _events,
     "prodigy": _prodigy,
@@ -212,6 +225,7 @@ DIALECTS: dict[str, Callable[[Fields, Reading], Fields | Skipped]] = {
     "label-studio": _label_studio,
     "huggingface": _huggingface,
     "massive": _massive,
+    "clinc150": _clinc,
     "snips": _snips,
     "restaurants-8k": _restaurants,
 }

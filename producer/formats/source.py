@@ -1,5 +1,6 @@
 """A text that is being read, with its first lines at hand for recognising its format."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -34,6 +35,14 @@ class Reading:
     format: str | None = None
     tag_names: Sequence[str] = ()
     data: str | None = None
+
+    def wants(self, split: str) -> bool:
+        return split_named(split) in map(split_named, self.splits)
+
+
+def split_named(name: str) -> str:
+    """Datasets have four names for `dev`."""
+    return re.sub(r"(?<![a-z])val(id|idation)?$", "dev", name.casefold())
 
 
 class Source:

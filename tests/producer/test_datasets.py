@@ -1,6 +1,8 @@
 """Named datasets, downloaded from a local server."""
 
 import hashlib
+import json
+import tarfile
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -57,6 +59,33 @@ def test_a_changed_or_missing_file_is_refused_and_a_local_folder_needs_no_server
     assert "SLOTSTREAM_DATA" in cli("convert", "mit-restaurant", status=1).stderr
     served.rename(tmp_path / "mit-restaurant")
     assert "Oslo" in cli("convert", "mit-restaurant", "--data", tmp_path).stdout
+
+
+def test_one_file_is_taken_from_an_archive_and_checked(served, tmp_path, monkeypatch):
+    rows = [
+        {"partition": split, "intent": split, "annot_utt": "at [time : six]"} for split in ("dev", "test")
+    ]
+    (file := tmp_path / "en-US.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    entry = datasets.NAMED["massive"]
+    monkeypatch.setitem(entry, "archive", f"{datasets.HOST}/massive.tar.gz")
+    with tarfile.open(tmp_path / "host/massive.tar.gz", "w:gz") as archive:
+        archive.add(file, "1.1/data/de-DE.jsonl")
+        archive.add(file, "1.1/data/en-US.jsonl")
+    assert "SHA256" in cli("convert", "massive", status=1).stderr
+    monkeypatch.setitem(entry, "sha256", {file.name: hashlib.sha256(file.read_bytes()).hexdigest()})
+    assert json.loads(cli("convert", "massive").stdout)["intent"] == "dev"
+    assert [each.name for each in (tmp_path / "cache/slotstream/datasets/massive").iterdir()] == [file.name]
+
+
+@pytest.mark.parametrize(
+    ("splits", "texts"), [("train,dev", ["val", "train"]), ("test", ["test"]), ("oos_dev", ["oos_val"])]
+)
+def test_out_of_scope_rows_come_only_by_their_own_split(tmp_path, splits, texts):
+    (tmp_path / "clinc150").mkdir()
+    content = {split: [[split, "ask"]] for split in ("oos_val", "val", "train", "oos_test", "test")}
+    (tmp_path / "clinc150/data_full.json").write_text(json.dumps(content, indent=4))
+    lines = cli("convert", "clinc150", "--data", tmp_path, "--split", splits).stdout.splitlines()
+    assert list(map(json.loads, lines)) == [{"text": text, "intent": "ask"} for text in texts]
 
 
 @pytest.mark.skipif(not DATA.exists(), reason=f"no datasets in {DATA}; set SLOTSTREAM_DATA")
