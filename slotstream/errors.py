@@ -32,3 +32,6 @@ class BadEvent(SlotstreamError):
     def __init__(self, code: str, reason: str) -> None:
         super().__init__(reason)
         self.code = code
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return BadEvent, (self.code, str(self))

@@ -6,19 +6,29 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import accumulate, pairwise
-from typing import Annotated, Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-from pydantic import Field, OnErrorOmit, StringConstraints, TypeAdapter, ValidationError
+from pydantic import ValidationError
 from pydantic_core import to_json
-from typing_extensions import TypedDict
 
+from slotstream.entries import Entry
 from slotstream.errors import BadEvent
+from slotstream.event_fields import (
+    ENTRY,
+    EVENT,
+    IDENTITY,
+    MAX_NAME_LENGTH,
+    UNION_ARMS,
+    EntryFields,
+    EventFields,
+    SpanFields,
+)
 from slotstream.tags import spans_from_tags
 from slotstream.utterance import Span, Utterance, digest
 
 MAX_EVENT_BYTES = 1_000_000
 MAX_TEXT_LENGTH = 20_000
-MAX_NAME_LENGTH = 200
+MAX_SLOTS_OF_AN_EVENT = 100
 
 _LATEST_TIME = 1e11  # The year 5138. Above it, a number is taken as milliseconds.
 _REGISTRY_FRAME_BYTES = 5  # A schema registry prefixes a zero byte and a 4-byte schema id.
@@ -36,10 +46,14 @@ class Event(NamedTuple):
     updated_at: float | None = None
     """In Unix seconds."""
     pin: bool = False
+    entry: Entry | None = None
+    """If it has one, it is about that and no example, and its utterance is empty."""
 
     @property
     def key(self) -> str:
         """What identifies the example: its id, or else its text."""
+        if self.entry:
+            return self.entry.key
         return key_of_text(self.utterance.text) if self.id is None else f"id:{self.id}"
 
 
@@ -49,7 +63,7 @@ def key_of_text(text: str) -> str:
 
 def id_by_content(utterance: Utterance) -> str:
     """For a dataset's second reading of a text, as when "6" is a time and also a party size."""
-    return digest(json.dumps(utterance if utterance.partial else utterance[:3])).hex()
+    return digest(json.dumps(utterance[: 4 if utterance.partial else 3])).hex()
 
 
 class Skipped(NamedTuple):
@@ -85,47 +99,6 @@ class Row(NamedTuple):
         return f"{self.source}:{self.offset}"
 
 
-_Offset = Annotated[float, Field(multiple_of=1, allow_inf_nan=False)]  # Data frames write 7 as 7.0.
-
-
-class _SpanFields(TypedDict):
-    start: _Offset
-    end: _Offset
-    label: str
-
-
-_Id = Annotated[str, StringConstraints(min_length=1, max_length=1000)] | int | None
-_Labeller = Annotated[str, StringConstraints(max_length=MAX_NAME_LENGTH)] | int | None
-_Strings = Annotated[list[str], Field(fail_fast=True)] | None
-
-
-class _IdentityFields(TypedDict, total=False):
-    id: OnErrorOmit[_Id]
-    text: OnErrorOmit[str | None]
-    tokens: OnErrorOmit[_Strings]
-    labeller: OnErrorOmit[_Labeller]
-
-
-class _EventFields(TypedDict, total=False):
-    id: _Id
-    text: str | None
-    tokens: _Strings
-    spans: Annotated[list[_SpanFields], Field(fail_fast=True)] | None
-    tags: _Strings
-    intent: str | None
-    deleted: bool
-    holdout: bool
-    restore: bool
-    numbered: bool
-    labeller: _Labeller
-    updated_at: float | str | None
-    pin: bool | None
-
-
-_EVENT, _IDENTITY = TypeAdapter(_EventFields).validator, TypeAdapter(_IdentityFields).validator
-_UNIONS = ("id",), ("labeller",), ("updated_at",)
-
-
 class Identity(NamedTuple):
     """What a rejected payload says of the example that it is about."""
 
@@ -136,7 +109,11 @@ class Identity(NamedTuple):
 
 def decode(payload: bytes) -> Event:
     """Parse and check one event, or raise BadEvent. No reason quotes the utterance."""
-    fields = _parse(payload)
+    fields: EventFields = _parse(payload, EVENT)
+    if fields.get("slot") is not None and not _text_of(fields):
+        about: EntryFields = _parse(payload, ENTRY)
+        if fields.get("id") is None or about.get("value") is not None or about.get("pattern") is not None:
+            return _event(Utterance(""), fields | {"id": None, "pin": None}, _entry(about))
     if fields.get("deleted"):
         return _event(Utterance(_text_of(fields)), fields)
     text, spans, intent = fields.get("text"), fields.get("spans"), fields.get("intent")
@@ -150,6 +127,12 @@ def decode(payload: bytes) -> Event:
     else:
         places = None if spans is None else [(int(s["start"]), int(s["end"]), s["label"]) for s in spans]
         utterance = checked(" ".join(tokens or ()) if text is None else text, places, intent)
+        if spans and any("canonical" in span for span in spans):
+            utterance = utterance._replace(canonicals=_canonicals(utterance.text, spans))
+    if fields.get("partial"):
+        utterance = utterance._replace(partial=True).with_spans(utterance.spans)
+        if not utterance.labels:
+            raise BadEvent("no_labels", "it is `partial`, and has no span and no `intent`")
     return _event(utterance, fields)
 
 
@@ -165,7 +148,7 @@ def decode_row(source: str, offset: int, payload: bytes, message_key: bytes | No
 
 def identity_in(payload: bytes) -> Identity:
     try:
-        fields = _IDENTITY.validate_json(_document(payload, errors="replace"))
+        fields = IDENTITY.validate_json(_document(payload, errors="replace"))
     except ValidationError:
         return Identity()
     text_hash = key_of_text(text) if (text := _text_of(fields)) else None
@@ -187,14 +170,14 @@ def is_blank(line: bytes) -> bool:
 
 
 def encode(event: Event) -> bytes:
-    text, spans, intent, _ = event.utterance
+    utterance = event.utterance
     fields: dict[str, Any] = {
+        **(event.entry.to_dict() if event.entry else {}),
         "id": event.id,
-        "text": text or None,
-        "spans": None
-        if spans is None
-        else [{"start": s.start, "end": s.end, "label": s.label} for s in spans],
-        "intent": intent,
+        "text": utterance.text or None,
+        "spans": utterance.spans_as_dicts(),
+        "partial": utterance.partial or None,
+        "intent": utterance.intent,
         "deleted": event.deleted or None,
         "holdout": None if event.holdout else False,
         "restore": event.restore or None,
@@ -233,6 +216,11 @@ def checked(text: str, spans: Iterable[tuple[int, int, str]] | None, intent: str
         return Utterance(text, None, intent)
     ordered = [_trimmed(text, *span) for span in spans]
     if len(ordered) > 1:
+        if len(ordered) > MAX_SLOTS_OF_AN_EVENT < (count := len({span.label for span in ordered})):
+            raise BadEvent(
+                "too_many_labels",
+                f"it has {count} distinct slots; the limit for one event is {MAX_SLOTS_OF_AN_EVENT}",
+            )
         ordered.sort()
         for left, right in pairwise(ordered):
             if right.start < left.end:
@@ -251,18 +239,17 @@ def check_text(text: str) -> None:
         raise BadEvent("too_large", f"the text has {len(text)} characters; the limit is {MAX_TEXT_LENGTH}")
 
 
-def _parse(payload: bytes) -> _EventFields:
+def _parse(payload: bytes, validator: Any) -> Any:
     if len(payload) > MAX_EVENT_BYTES:
         raise BadEvent("too_large", f"the event is over the limit of {MAX_EVENT_BYTES} bytes")
     try:
-        fields: _EventFields = _EVENT.validate_json(_document(payload), strict=True)
-        return fields
+        return validator.validate_json(_document(payload), strict=True)
     except UnicodeDecodeError as error:
         code, reason = "bad_utf8", f"not UTF-8 at byte {error.start}"
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         if first["type"] != "json_invalid":
-            path = first["loc"][:1] if first["loc"][:1] in _UNIONS else first["loc"]  # Drop union arms.
+            path = [step for step in first["loc"] if step not in UNION_ARMS]
             field = f"`{'.'.join(map(str, path))}`" if path else "the event"
             raise BadEvent("bad_field", f"{field}: {first['msg']}") from None
         code, reason = "bad_json", first["msg"]
@@ -276,27 +263,50 @@ def _document(payload: bytes, errors: str = "strict") -> str:
     return unframed.removeprefix(BOM_UTF8).decode(errors=errors)
 
 
-def _event(utterance: Utterance, fields: _EventFields) -> Event:
-    if (identifier := fields.get("id")) is None and not utterance.text:
+def _event(utterance: Utterance, fields: EventFields, entry: Entry | None = None) -> Event:
+    if (identifier := fields.get("id")) is None and not (utterance.text or entry):
         raise BadEvent("bad_field", "a deletion needs the `id` or the `text` of its example")
     return Event(
         utterance,
         None if identifier is None else str(identifier),
-        fields.get("deleted", False),
-        fields.get("holdout", True),
-        fields.get("restore", False),
-        fields.get("numbered", False),
+        fields.get("deleted") or False,
+        fields.get("holdout") is not False,
+        fields.get("restore") or False,
+        fields.get("numbered") or False,
         _labeller(fields),
         None if (updated_at := fields.get("updated_at")) in (None, "") else _seconds(updated_at),
         fields.get("pin") or False,
+        entry,
     )
 
 
-def _text_of(fields: _EventFields) -> str:
+def _entry(fields: EntryFields) -> Entry:
+    slot, synonyms = checked_name(fields["slot"], "slot"), fields.get("synonyms")
+    value, pattern = _plain(fields.get("value")), fields.get("pattern")
+    if bool(value) == bool(pattern) or (pattern and synonyms):
+        raise BadEvent("bad_field", "`slot` needs either a `value`, perhaps with `synonyms`, or a `pattern`")
+    if pattern:
+        return Entry(slot, pattern, is_pattern=True)
+    if synonyms is None:
+        return Entry(slot, value)
+    return Entry(slot, value, synonyms=tuple(dict.fromkeys(filter(None, map(_plain, synonyms)))))
+
+
+def _canonicals(text: str, spans: list[SpanFields]) -> tuple[tuple[int, str], ...]:
+    starts = (_trimmed(text, int(s["start"]), int(s["end"]), s["label"]).start for s in spans)
+    pairs = zip(starts, (_plain(span.get("canonical")) for span in spans), strict=True)
+    return tuple(sorted(pair for pair in pairs if pair[1]))
+
+
+def _plain(value: object) -> str:
+    return "" if value is None else str(value).strip()
+
+
+def _text_of(fields: EventFields) -> str:
     return " ".join(fields.get("tokens") or ()) if (text := fields.get("text")) is None else text
 
 
-def _labeller(fields: _EventFields) -> str | None:
+def _labeller(fields: EventFields) -> str | None:
     return None if (name := fields.get("labeller")) is None else str(name).strip() or None
 
 

@@ -16,7 +16,14 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from slotstream.utterance import UNSPACED_SCRIPTS, PredictedSpan, Prediction, Utterance, short_digest
+from slotstream.utterance import (
+    UNSPACED_SCRIPTS,
+    PredictedSpan,
+    Prediction,
+    Utterance,
+    overlaps,
+    short_digest,
+)
 
 MAX_PINS = 200_000
 _PINNED, _CORRECTED = b"p", b"c"
@@ -63,6 +70,7 @@ class _Answer(NamedTuple):
     spans: list[tuple[int, int, str]] | None
     """By `_places`."""
     intent: str | None
+    partial: bool = False
 
 
 _ANSWERS = msgspec.json.Decoder(list[_Answer])
@@ -71,10 +79,10 @@ _ANSWERS = msgspec.json.Decoder(list[_Answer])
 def entry_for(utterances: Iterable[Utterance], *, pinned: bool) -> bytes:
     """The answers for texts that share a key. Each answers for its own text, and the first for any other."""
     answers = []
-    for text, spans, intent, _ in utterances:
+    for text, spans, intent, partial, _ in utterances:
         places = _places(text)
         placed = None if spans is None else [(places[s.start], places[s.end], s.label) for s in spans]
-        answers.append(_Answer(crc32(text.encode()), _split_ending(text)[1], placed, intent))
+        answers.append(_Answer(crc32(text.encode()), _split_ending(text)[1], placed, intent, partial))
     return (_PINNED if pinned else _CORRECTED) + msgspec.json.encode(answers)
 
 
@@ -116,7 +124,11 @@ class Pins:
                 answers, checksum = _ANSWERS.decode(entry[1:]), crc32(prediction.text.encode())
                 answer = next((each for each in answers if each.checksum == checksum), answers[0])
                 if answer.spans is not None:
-                    prediction.spans = _spans_in(prediction.text, answer)
+                    known = _spans_in(prediction.text, answer)
+                    others = [
+                        span for span in prediction.spans if answer.partial and not overlaps(span, known)
+                    ]
+                    prediction.spans = sorted(known + others, key=lambda span: span.start)
                 if answer.intent is not None:
                     prediction.intent, prediction.intent_confidence = answer.intent, 1.0
 

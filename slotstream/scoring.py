@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from slotstream.utterance import PredictedSpan, Prediction, Span, Utterance
+from slotstream.utterance import PredictedSpan, Prediction, Span, Utterance, overlaps
 
 
 class Counts(NamedTuple):
@@ -40,6 +40,17 @@ def _points(part: int, whole: int) -> float | None:
     return 100 * part / whole if whole else None
 
 
+def judged(gold: Utterance, prediction: Prediction) -> list[PredictedSpan]:
+    """The predicted spans that are known to be right or wrong. Partial labels know only their own words."""
+    if gold.spans is None:
+        return []
+    return (
+        [span for span in prediction.spans if overlaps(span, gold.spans)]
+        if gold.partial
+        else prediction.spans
+    )
+
+
 def correct_slots(gold: Utterance, prediction: Prediction) -> list[str]:
     """The label of each predicted span whose offsets and label are both right."""
     truth = set(gold.spans or ())
@@ -48,7 +59,7 @@ def correct_slots(gold: Utterance, prediction: Prediction) -> list[str]:
 
 def is_right(gold: Utterance, prediction: Prediction) -> bool:
     """In all that is known of the utterance."""
-    spans = tuple((span.start, span.end, span.label) for span in prediction.spans)
+    spans = tuple((span.start, span.end, span.label) for span in judged(gold, prediction))
     return gold.spans in (None, spans) and gold.intent in (None, prediction.intent)
 
 
@@ -73,7 +84,7 @@ class Report:
                 self.intent_pairs[truth.intent, prediction.intent] += 1
             if truth.spans is not None:
                 correct += correct_slots(truth, prediction)
-                predicted += prediction.spans
+                predicted += judged(truth, prediction)
                 gold += truth.spans
         self.correct.update(correct)
         self.predicted.update([span.label for span in predicted])
@@ -126,7 +137,7 @@ def differences(truth: Utterance, prediction: Prediction) -> list[Difference]:
     found = []
     if truth.intent not in (None, prediction.intent):
         found.append(Difference("intent", truth.intent, prediction.intent))
-    predicted = tuple([(span.start, span.end, span.label) for span in prediction.spans])
+    predicted = tuple([(span.start, span.end, span.label) for span in judged(truth, prediction)])
     if truth.spans in (None, predicted):
         return found
     ends, matched = [end for _, end, _ in predicted], set()

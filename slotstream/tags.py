@@ -9,7 +9,7 @@ Offsets = tuple[int, int]
 
 
 def spans_from_tags(tokens: Sequence[Offsets], tags: Sequence[str]) -> tuple[Span, ...]:
-    """Read IOB1, IOB2, BIOES or BILOU tags. As in conlleval, an I- that continues nothing begins a span.
+    """Read IOB1, IOB2, BIOES, BILOU or BMES tags. An I- that continues nothing begins a span.
 
     >>> spans_from_tags([(0, 2), (3, 6), (7, 11)], ["O", "B-city", "I-city"])
     (Span(start=3, end=11, label='city'),)
@@ -22,11 +22,11 @@ def spans_from_tags(tokens: Sequence[Offsets], tags: Sequence[str]) -> tuple[Spa
         if prefix == "O" and not label:
             open_label = None
             continue
-        if prefix not in {"B", "I", "E", "L", "S", "U"} or not label:
+        if prefix not in {"B", "I", "M", "E", "L", "S", "U", "W"} or not label:
             raise BadEvent("bad_tag", f"tag number {number} is not O, B-<slot> or I-<slot>")
-        if prefix in {"I", "E", "L"} and label.casefold() == open_label:
+        if prefix in {"I", "M", "E", "L"} and label.casefold() == open_label:
             spans[-1] = spans[-1]._replace(end=end)
         else:
             spans.append(Span(start, end, label))
-        open_label = label.casefold() if prefix in {"B", "I"} else None
+        open_label = label.casefold() if prefix in {"B", "I", "M"} else None
     return tuple(spans)

@@ -2,6 +2,8 @@
 
 import hashlib
 import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -23,6 +25,28 @@ class Utterance(NamedTuple):
     intent: str | None = None
     partial: bool = False
     """The spans are right, and the other words are unknown."""
+    canonicals: tuple[tuple[int, str], ...] = ()
+    """For some spans, the start, and the value that the application wants."""
+
+    def with_spans(self, spans: Iterable[Span] | None) -> "Utterance":
+        """A span that stays keeps its canonical value. Partial spans say nothing once there are none."""
+        kept = None if spans is None else tuple(spans)
+        if kept is None or (self.partial and not kept):
+            return Utterance(self.text, None, self.intent)
+        starts = {span.start for span in kept} if self.canonicals else ()
+        canonicals = tuple([each for each in self.canonicals if each[0] in starts])
+        return Utterance(self.text, kept, self.intent, self.partial, canonicals)
+
+    def spans_as_dicts(self) -> list[dict[str, Any]] | None:
+        if self.spans is None:
+            return None
+        spans = [{"start": start, "end": end, "label": label} for start, end, label in self.spans]
+        if not (values := dict(self.canonicals)):
+            return spans
+        return [
+            s | {"canonical": values[at]} if at in values else s
+            for s, (at, _, _) in zip(spans, self.spans, strict=True)
+        ]
 
     @property
     def labels(self) -> list[str]:
@@ -41,6 +65,11 @@ class PredictedSpan:
     label: str
     value: str
     confidence: float
+
+
+def overlaps(span: Span | PredictedSpan, ordered: Sequence[Span] | Sequence[PredictedSpan]) -> bool:
+    at = bisect_right(ordered, span.start, key=lambda each: each.end)
+    return at < len(ordered) and ordered[at].start < span.end
 
 
 @dataclass(slots=True)

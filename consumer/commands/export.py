@@ -1,6 +1,7 @@
 """`slotstream export`."""
 
 import shutil
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -30,14 +31,15 @@ def export(state: Path, target: Path | None, to: str) -> None:
     """Write out the stored examples, or the served model.
 
     The examples go to standard output, held-out ones included, each with its labeller and its pin.
+    The slots' list values and patterns follow them.
     """
     if target:
         _export_model(state, target)
         return
-    from consumer.store.revisions import as_events
+    from consumer.store import entries, revisions
 
     with open_for_browsing(state) as store:
-        write_out(as_events(store), to)
+        write_out(chain(revisions.as_events(store), entries.as_events(store)), to)
         if count := count_suspects(store).events:
             err.print(f"{count} suspects are left out; `slotstream suspects --json` writes them.")
 

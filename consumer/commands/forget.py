@@ -49,10 +49,14 @@ def forget(yes: bool, state: Path, as_json: bool, **chosen: Any) -> None:
             report(effect._asdict(), "Nothing stored matches.", as_json)
             return
         err.print((_WHOLE_EXAMPLES if selection.takes_whole_examples else _EVENTS).format(**effect._asdict()))
+        if effect.entries:
+            err.print(f"It also removes {effect.entries} events about list values and patterns.")
         if not yes:
             click.confirm("Forget them?", abort=True, err=True)
         answer = ask(store, {"do": "forget", "selection": asdict(selection)})
     words = "Forgot {examples} examples and {rejections} rejections.".format(**answer)
+    if answer["entries"]:
+        words += " {entries} events about list values and patterns are gone.".format(**answer)
     if answer["revisions"] > answer["examples"]:
         words += " {revisions} revisions are gone, and {restored} examples have their earlier labels.".format(
             **answer

@@ -13,16 +13,20 @@ def as_markup(utterance: Utterance) -> str:
     from producer.formats.markup import to_rasa
 
     intent = f"  → {utterance.intent}" if utterance.intent else ""
-    return to_rasa(utterance) + intent + "  (slots not given)" * (utterance.spans is None)
+    unknown = (
+        "  (slots not given)" * (utterance.spans is None) + "  (other slots unknown)" * utterance.partial
+    )
+    return to_rasa(utterance) + intent + unknown
 
 
 def describe(revision: "Revision") -> dict[str, Any]:
-    text, spans, intent, _ = revision.utterance
+    utterance = revision.utterance
     return {
         "id": revision.id,
-        "text": text,
-        "spans": spans and [span._asdict() for span in spans],
-        "intent": intent,
+        "text": utterance.text,
+        "spans": utterance.spans_as_dicts(),
+        "partial": utterance.partial,
+        "intent": utterance.intent,
         "labeller": revision.labeller,
         "pin": revision.is_pinned,
         "source": revision.source,

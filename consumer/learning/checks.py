@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 from policy.screening import ANYTHING, USUAL_FOR_A_NEW_LABEL, Check, UsualRates
-from slotstream.scoring import Difference, differences
+from slotstream.scoring import Difference, differences, judged
 from slotstream.utterance import Prediction, Utterance
 
 INTENT, SLOT, ADDED_SLOT = "intent", "slot", "added slot"
@@ -51,7 +51,7 @@ def _claims(
         sure = prediction.intent_confidence or 0
         yield INTENT, prediction.intent, labels.intent != prediction.intent, sure
     if (spans := labels.spans) is not None:
-        for span in prediction.spans:
+        for span in judged(labels, prediction):
             sure *= span.confidence
             yield (
                 SLOT,

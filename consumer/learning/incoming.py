@@ -29,11 +29,11 @@ class Incoming:
 
 
 def incoming(store: Store, rows: Sequence[Row]) -> list[Incoming]:
-    """Repeats and deletions bring no labels, and a pin is the user's own word."""
+    """Repeats, deletions and list entries bring no labels, and a pin is the user's own word."""
     events = [
         (row, event, event.key)
         for row in rows
-        if isinstance(event := row.content, Event) and not (event.deleted or event.pin)
+        if isinstance(event := row.content, Event) and not (event.deleted or event.pin or event.entry)
     ]
     stored = revisions.labels_by_key(store, [key for _, _, key in events])
     lacking = [event.utterance.text for _, event, key in events if event.id is None and key not in stored]
@@ -50,11 +50,10 @@ def incoming(store: Store, rows: Sequence[Row]) -> list[Incoming]:
                 found = [_reversed(each) for each in changed]
                 result.append(Incoming(place, event.labeller, labels, old, found=found))
             else:  # It only fills in what was unknown.
-                spans, intent = (
-                    labels.spans if old.spans is None else None,
-                    None if old.intent else labels.intent,
-                )
-                result.append(Incoming(place, event.labeller, Utterance(labels.text, spans, intent)))
+                added = labels._replace(intent=None) if old.intent else labels
+                if old.spans is not None and not old.partial:
+                    added = added.with_spans(None)
+                result.append(Incoming(place, event.labeller, added))
     return result
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from policy.evidence import INTENTS, SLOTS, Scores, Tally
 from policy.settings import LEAST_SPANS
-from slotstream.scoring import Report
+from slotstream.scoring import Report, judged
 from slotstream.taggers import Tagger
 from slotstream.utterance import Prediction, Utterance
 
@@ -48,7 +48,7 @@ class _Marker:
         numbers, slots, intents = self._numbers, None, None
         if (spans := truth.spans) is not None:
             slots = [numbers[label] + _TRUE for _, _, label in spans]
-            for span in prediction.spans:
+            for span in judged(truth, prediction):
                 slots.append(numbers[span.label] + _PREDICTED)
                 if (span.start, span.end, span.label) in spans:
                     slots.append(numbers[span.label] + _CORRECT)

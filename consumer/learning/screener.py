@@ -193,7 +193,7 @@ class Screener:
             else:
                 missed = sum(how.kind == "missed" for how in each.found)
                 joins = topic.label is None and 0 < missed == len(spans)
-                if not any(topic.label in (None, span.label) for span in spans):
+                if not (each.labels.partial or any(topic.label in (None, span.label) for span in spans)):
                     unproven += [each] * self._may_have(each.labels.intent, topic.label)
             if joins:
                 self._screen.join(topic, run, each, each.number)

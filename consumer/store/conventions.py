@@ -125,9 +125,8 @@ def _converted(old: Utterance, names: dict[str, str | None]) -> Utterance:
         for span in old.spans or ()
         if (name := names.get(f"slot:{span.label}", span.label))
     )
-    return Utterance(
-        old.text, None if old.spans is None else tuple(spans), names.get(f"intent:{old.intent}", old.intent)
-    )
+    converted = old if old.spans is None else old.with_spans(spans)
+    return converted._replace(intent=names.get(f"intent:{old.intent}", old.intent))
 
 
 def _lacking(
@@ -137,14 +136,14 @@ def _lacking(
     labelled = (renames.applied_to(each.revision.sent, each.revision.stored_at) for each in found)
     values = {
         _words(text[start:end])
-        for text, spans, _, _ in labelled
+        for text, spans, *_ in labelled
         for start, end, slot in spans or ()
         if slot in slots
     }
     lengths = set(map(len, values)) - {0}
 
     def lacks(old: Utterance) -> bool:
-        if not lengths or old.spans is None:
+        if not lengths or old.spans is None or old.partial:
             return False
         edges = [0, *(edge for start, end, _ in old.spans for edge in (start, end)), len(old.text)]
         gaps = [_words(old.text[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True)]

@@ -29,7 +29,8 @@ CONVERSIONS = "convention"
 
 class Editor:
     def __init__(self, store: Store, reservoir: StoredReservoir, *, tombstones: bool = False) -> None:
-        self._store, self._writer, known = store, Writer(store, reservoir), Fingerprints(store)
+        known = Fingerprints(store)
+        self._store, self._writer = store, Writer(store, reservoir, known)
         self._eraser = Eraser(store, self._writer, known)
         intake = self._intake = Intake(store, self._writer, self._eraser, known, tombstones=tombstones)
         self.retry_rejections = intake.retry_rejections
@@ -90,6 +91,7 @@ class Editor:
         with self._writer.changing() as receipt:
             self._writer.relabel(kind, old, new)
             self._writer.renames.append(rename)
+            self._writer.entries.follow_rename(old, new)
         return receipt
 
     def undo_rename(self, place: int) -> tuple[bool, Receipt]:
@@ -102,6 +104,7 @@ class Editor:
         undoing = Rename(rename.kind, rename.new, rename.old, time.time(), undoes=place)
         with self._writer.changing() as receipt:
             renames.append(undoing)
+            self._writer.entries.follow_rename(rename.old, rename.new)
             for key in revisions.matching_keys(self._store, (f"as_sent NOT NULL AND {condition}", name)):
                 if history := revisions.history(self._store, key):
                     self._writer.rewrite(history, history)

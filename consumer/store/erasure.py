@@ -25,6 +25,7 @@ class Eraser:
             self._keep_out(
                 self.remove_suspects(selection.suspects(), stale_before, receipt), selection, stale_before
             )
+            self._writer.entries.forget(selection.revisions(), stale_before)
             for key, numbers in selection.matches(self._store).items():
                 self._keep_out(self.remove(key, numbers, stale_before, receipt), selection, stale_before)
         return receipt

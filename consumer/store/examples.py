@@ -8,7 +8,7 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from consumer.store.database import LISTED, Store
 from slotstream.utterance import Span, Utterance, text_key
@@ -17,12 +17,32 @@ IS_LEARNED = "EXISTS (SELECT 1 FROM examples WHERE text_key = {0} AND NOT held_o
 """SQL for whether a text was ever given to training."""
 _TRAINED_ON = "NOT held_out AND NOT set_aside AND +id > ?"
 _SHUFFLED = "id * 2654435761 % 4294967296"
-Fields = tuple[str, str | None, str | None]
+UTTERANCE = "text, spans, intent, partial, canonicals"
+"""The columns that hold one."""
+Fields = tuple[str, str | None, str | None, int, str | None]
 _span = partial(tuple.__new__, Span)  # `Span._make`, without a call into Python.
 
 
-def to_utterance(text: str, spans: str | None, intent: str | None) -> Utterance:
-    return Utterance(text, None if spans is None else tuple(map(_span, from_json(spans))), intent)
+def to_utterance(
+    text: str, spans: str | None, intent: str | None, is_partial: int = 0, canonicals: str | None = None
+) -> Utterance:
+    return Utterance(
+        text,
+        None if spans is None else tuple(map(_span, from_json(spans))),
+        intent,
+        bool(is_partial),
+        tuple(map(tuple, from_json(canonicals))) if canonicals else (),
+    )
+
+
+def to_fields(utterance: Utterance) -> Fields:
+    return (
+        utterance.text,
+        None if utterance.spans is None else to_json(utterance.spans).decode(),
+        utterance.intent,
+        int(utterance.partial),
+        to_json(utterance.canonicals).decode() if utterance.canonicals else None,
+    )
 
 
 class Examples:
@@ -50,7 +70,7 @@ class Examples:
         return self._too_old[1]
 
     def for_training(self) -> Iterable[Fields]:
-        query = f"SELECT text, spans, intent FROM examples WHERE {_TRAINED_ON} ORDER BY id"
+        query = f"SELECT {UTTERANCE} FROM examples WHERE {_TRAINED_ON} ORDER BY id"
         return self._store.execute(query, [self.too_old])
 
     def ids_changed(self, after: int, most: int) -> list[int]:
@@ -85,8 +105,8 @@ class Examples:
         return dict(self._select(f"id IN {LISTED}", json.dumps(ids)))
 
     def with_texts(self, keys: list[int]) -> list[int]:
-        """For each text, the newest example with known slots, or else the newest. A text is scored once."""
-        newest = "coalesce(max(id) FILTER (WHERE spans NOT NULL), max(id))"
+        """For each text, the newest example whose slots are all known, or else the newest."""
+        newest = "coalesce(max(id) FILTER (WHERE spans NOT NULL AND NOT partial), max(id))"
         query = (
             f"SELECT {newest} FROM examples WHERE text_key IN {LISTED} AND NOT set_aside GROUP BY text_key"
         )
@@ -105,7 +125,7 @@ class Examples:
         found = defaultdict[tuple[str | None, str | None], list[str]](list)
         sample = [utterance for _, utterance in self._select(f"id IN ({chosen})", self.too_old, most)]
         random.Random(0).shuffle(sample)
-        for text, spans, intent, _ in sample:
+        for text, spans, intent, *_ in sample:
             for labels in product({None, intent}, {None, *(span.label for span in spans or ())}):
                 found[labels].append(text)
         return found
@@ -143,6 +163,6 @@ class Examples:
         return self._select(f"{condition} AND {_TRAINED_ON}", *parameters, self.too_old)
 
     def _select(self, condition: str, *parameters: object) -> Iterator[tuple[int, Utterance]]:
-        query = f"SELECT id, text, spans, intent FROM examples WHERE {condition} ORDER BY id"
-        for identifier, text, spans, intent in self._store.execute(query, parameters):
-            yield identifier, to_utterance(text, spans, intent)
+        query = f"SELECT id, {UTTERANCE} FROM examples WHERE {condition} ORDER BY id"
+        for identifier, *fields in self._store.execute(query, parameters):
+            yield identifier, to_utterance(*fields)

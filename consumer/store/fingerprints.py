@@ -6,13 +6,19 @@ import math
 
 from consumer.store.database import Store
 from consumer.store.records import FORMAT_2_ENDED
+from slotstream.entries import Entry
 from slotstream.utterance import Utterance, digest
 
 FOR_GOOD = math.inf
 
 
 def of_labels(key: str, utterance: Utterance, *, pin: bool = False) -> bytes:
-    return digest(json.dumps([key, *utterance[:3], *["pin"] * pin, *["partial"] * utterance.partial]))
+    marks = *["pin"] * pin, *["partial"] * utterance.partial, *utterance.canonicals
+    return digest(json.dumps([key, *utterance[:3], *marks]))
+
+
+def of_entry(entry: Entry) -> bytes:
+    return digest(json.dumps([entry.key, entry.synonyms or ()]))
 
 
 def of_deletion(key: str) -> bytes:

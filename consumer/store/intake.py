@@ -32,7 +32,7 @@ _TRUSTING = Ruling()
 
 def index_message_keys(store: Store) -> None:
     """For tombstones. Other streams need not pay for these indexes."""
-    for table in ("examples", "revisions", "suspects", "rejections"):
+    for table in ("examples", "revisions", "suspects", "entries", "rejections"):
         store.execute(f"CREATE INDEX IF NOT EXISTS {table}_by_message ON {table} (message_key)")
 
 
@@ -108,8 +108,13 @@ class Intake:
             return Outcome.SKIPPED
         if event is None:
             keyed = "message_key = ?", row.message_key
-            return self._delete(keyed, keyed, None, row.sent_at or now, receipt)
+            outcome = self._delete(keyed, keyed, None, when := row.sent_at or now, receipt)
+            return (
+                Outcome.DELETED if self._writer.entries.delete_sent_with(row.message_key, when) else outcome
+            )
         when = now if event.restore or (given := row.time) is None else given
+        if event.entry:
+            return self._writer.entries.accept(event, event.entry, row, reading, when)
         if event.numbered and event.id:
             event = self._apart_from_other_files(event)
         key, sent = event.key, event.utterance
@@ -138,7 +143,7 @@ class Intake:
             )
         new = self._admitted(event, new, changed_at)
         if not doubt and row[:2] in ruling.unproven:
-            new, holding = new._replace(utterance=renamed._replace(spans=None)), Holding.AS_IT_IS
+            new, holding = new._replace(utterance=renamed.with_spans(None)), Holding.AS_IT_IS
         return self._held_back(new, doubt) or self._writer.add(new, holding)
 
     def _held_back(self, new: Revision, doubt: Doubt | None) -> Outcome | None:

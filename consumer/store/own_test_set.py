@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from pydantic_core import to_json
-
 from consumer.store.database import Store
-from consumer.store.examples import to_utterance
+from consumer.store.examples import UTTERANCE, to_fields, to_utterance
 from slotstream.utterance import Utterance, text_key
 
 MAX_TEST_EXAMPLES = 5000
@@ -13,10 +11,7 @@ MAX_TEST_EXAMPLES = 5000
 
 
 def read(store: Store) -> list[Utterance]:
-    return [
-        to_utterance(*row)
-        for row in store.execute("SELECT text, spans, intent FROM test_examples ORDER BY id")
-    ]
+    return [to_utterance(*row) for row in store.execute(f"SELECT {UTTERANCE} FROM test_examples ORDER BY id")]
 
 
 def text_keys(store: Store) -> set[int]:
@@ -24,10 +19,7 @@ def text_keys(store: Store) -> set[int]:
 
 
 def replace(store: Store, examples: Sequence[Utterance]) -> None:
-    rows = [
-        (text_key(text), text, None if spans is None else to_json(spans).decode(), intent)
-        for text, spans, intent, _ in examples
-    ]
+    rows = [(text_key(each.text), *to_fields(each)) for each in examples]
     with store.transaction():
         store.execute("DELETE FROM test_examples")
-        store.connection.executemany("INSERT INTO test_examples VALUES (NULL, ?, ?, ?, ?)", rows)
+        store.connection.executemany("INSERT INTO test_examples VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)

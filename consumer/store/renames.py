@@ -1,6 +1,7 @@
 """The names that labels go by. Revisions keep their labels as sent too, so that a rename can be undone."""
 
 import json
+import math
 
 from consumer.store.database import Condition, Store
 from consumer.store.records import RENAMES, Rename
@@ -38,16 +39,17 @@ class Renames:
     def applied_to(self, sent: Utterance, stored_at: float) -> Utterance:
         if not self.log:
             return sent
-        text, spans, intent, _ = sent
-        names = self._names_after(sum(each.time <= stored_at for each in self.log))
-        return Utterance(
-            text,
-            spans and tuple(s._replace(label=names.get(("slot", s.label), s.label)) for s in spans),
-            intent and names.get(("intent", intent), intent),
+        spans, intent, names = sent.spans, sent.intent, self._names_at(stored_at)
+        return sent._replace(
+            spans=spans and tuple(s._replace(label=names.get(("slot", s.label), s.label)) for s in spans),
+            intent=intent and names.get(("intent", intent), intent),
         )
 
-    def name_now(self, kind: str, name: str) -> str:
-        return self._names_after(len(self.log)).get((kind, name), name)
+    def name_now(self, kind: str, name: str, stored_at: float = math.inf) -> str:
+        return self._names_at(stored_at).get((kind, name), name)
+
+    def _names_at(self, stored_at: float) -> dict[tuple[str, str], str]:
+        return self._names_after(sum(each.time <= stored_at for each in self.log))
 
     def _names_after(self, count: int) -> dict[tuple[str, str], str]:
         """What each name means now, if it was sent after so many entries of the log."""

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json, to_json
 
 from consumer.store.database import LISTED, Condition, Store
-from consumer.store.examples import to_utterance
+from consumer.store.examples import UTTERANCE, to_fields, to_utterance
 from slotstream.events import Event
 from slotstream.pins import pin_key
-from slotstream.utterance import Span, Utterance, text_key
+from slotstream.utterance import Utterance, overlaps, text_key
 
 COLUMNS = (
-    "key, text_key, text, spans, intent, as_sent, pin_key, "
+    f"key, text_key, {UTTERANCE}, as_sent, pin_key, "
     "exact, labeller, updated_at, source, offset, reading, stored_at, message_key, set_aside"
 )
 PLACES = ", ".join("?" * (COLUMNS.count(",") + 1))
-_LABELS = "SELECT key, text, spans, intent FROM examples WHERE"
+_LABELS = f"SELECT key, {UTTERANCE} FROM examples WHERE"
 _CURRENT = f"SELECT {COLUMNS}, id, held_out, 0 FROM examples WHERE "
 _EARLIER = f"SELECT {COLUMNS}, example, 0, id FROM revisions WHERE "
 
@@ -64,24 +64,31 @@ class Revision(NamedTuple):
 
     def values(self) -> tuple[Any, ...]:
         """For COLUMNS."""
-        text, spans, intent, _ = self.utterance
         return (
             self.key,
             self.text_key,
-            text,
-            None if spans is None else to_json(spans).decode(),
-            intent,
-            None if self.sent == self.utterance else to_json(self.sent[1:3]).decode(),
-            pin_key(text) if self.exact else None,
+            *to_fields(self.utterance),
+            None if self.sent == self.utterance else to_json(to_fields(self.sent)[1:]).decode(),
+            pin_key(self.utterance.text) if self.exact else None,
             *self[4:13],
         )
 
 
 def merged(old: Utterance, new: Utterance) -> Utterance:
-    """In a correction of the same text, an absent field keeps its value."""
+    """In a correction of the same text, an absent field keeps its value, and partial spans replace only
+    those that they overlap.
+    """
     if new.text != old.text:
         return new
-    return Utterance(new.text, old.spans if new.spans is None else new.spans, new.intent or old.intent)
+    intent = new.intent or old.intent
+    if new.spans is None:
+        return old._replace(intent=intent)
+    if not new.partial or old.spans is None:
+        return new._replace(intent=intent)
+    given = set(new.spans)
+    kept = old.with_spans(span for span in old.spans if span in given or not overlaps(span, new.spans))
+    spans, canonicals = given.union(kept.spans or ()), dict(kept.canonicals + new.canonicals).items()
+    return Utterance(new.text, tuple(sorted(spans)), intent, old.partial, tuple(sorted(canonicals)))
 
 
 def current(store: Store, condition: str, *parameters: object) -> Iterator[Revision]:
@@ -132,9 +139,7 @@ def as_events(store: Store) -> Iterator[Event]:
 
 
 def from_row(row: tuple[Any, ...]) -> Revision:
-    key, plain, text, spans, intent, as_sent, _, *rest = row
-    sent = utterance = to_utterance(text, spans, intent)
-    if as_sent:
-        spans, intent = from_json(as_sent)
-        sent = Utterance(text, None if spans is None else tuple(map(Span._make, spans)), intent)
+    key, plain, text, spans, intent, partial, canonicals, as_sent, _, *rest = row
+    utterance = to_utterance(text, spans, intent, partial, canonicals)
+    sent = to_utterance(text, *from_json(as_sent)) if as_sent else utterance
     return Revision(key, plain, utterance, sent, *rest)

@@ -22,6 +22,8 @@ class Effect(NamedTuple):
     """Those whose earlier labels return."""
     revisions: int
     rejections: int
+    entries: int
+    """Revisions of list values and patterns."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,9 @@ class Selection:
         restored += 0 if self.takes_whole_examples else suspects - new
         condition, *parameters = self.rejections()
         rejections = store.value(f"SELECT count(*) FROM rejections WHERE {condition}", *parameters)
-        return Effect(gone, restored, removed, rejections)
+        condition, *parameters = self.revisions()
+        entries = store.value(f"SELECT count(*) FROM entries WHERE {condition}", *parameters)
+        return Effect(gone, restored, removed, rejections, entries)
 
     def _with(self, by_text: str, *parameters: object) -> Condition:
         parts = {
@@ -135,7 +139,7 @@ def all_of(parts: list[Condition]) -> Condition:
 
 
 def known_sources(store: Store) -> list[str]:
-    tables = "examples", "revisions", "suspects", "rejections"
+    tables = "examples", "revisions", "suspects", "entries", "rejections"
     return [
         name for (name,) in store.execute(" UNION ".join(f"SELECT source FROM {each}" for each in tables))
     ]

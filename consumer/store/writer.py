@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from enum import Enum, auto
 
 from consumer.store.database import Store
+from consumer.store.entries import Entries
 from consumer.store.examples import IS_LEARNED
+from consumer.store.fingerprints import Fingerprints
 from consumer.store.receipt import MAX_BATCH, Outcome, Receipt
 from consumer.store.records import TOTALS, Totals
 from consumer.store.renames import Renames, as_span_end, has_label
@@ -31,9 +33,10 @@ class Holding(Enum):
 class Writer:
     """Every change is made within `changing`."""
 
-    def __init__(self, store: Store, reservoir: StoredReservoir) -> None:
+    def __init__(self, store: Store, reservoir: StoredReservoir, known: Fingerprints) -> None:
         self._store, self._reservoir = store, reservoir
         self.renames = Renames(store)
+        self.entries = Entries(store, known, self.renames)
         totals = TOTALS.read(store)
         self._size, self.labels, self._stale = totals.examples, Counter(totals.labels), totals.stale
         self._receipt = Receipt()
@@ -46,6 +49,7 @@ class Writer:
             yield receipt
             self._write_log()
             self._reservoir.save()
+            self.entries.save()
             self._stale += receipt.outcomes[Outcome.STALE]
             TOTALS.write(self._store, Totals(self._size, self.labels, self._stale))
         self._receipt = Receipt()
@@ -55,6 +59,8 @@ class Writer:
         unseen = self.note_if_unseen(new)
         if holding is Holding.OFFER and too_scarce_to_hold(self._size, map(self.labels.__getitem__, labels)):
             holding = Holding.NEVER
+        if holding is Holding.OFFER and new.utterance.partial:  # It cannot show a model's false spans.
+            holding = Holding.AS_IT_IS
         if holding is Holding.NEVER:
             reservoir.release(plain)
         elif holding is Holding.OFFER and unseen and not reservoir.holds(plain):
@@ -131,9 +137,10 @@ class Writer:
         change = (
             ("spans = replace(spans, ?2, ?1)", as_span_end(new)) if kind == "slot" else ("intent = ?1", new)
         )
+        as_sent = "coalesce(as_sent, json_array(spans, intent, partial, canonicals))"
         for table in ("examples", "revisions"):
             changed = self._store.execute(
-                f"UPDATE {table} SET as_sent = coalesce(as_sent, json_array(json(spans), intent)), "
+                f"UPDATE {table} SET as_sent = {as_sent}, "
                 f"{change[0]} WHERE {condition.replace('?', '?2')} RETURNING pin_key",
                 (change[1], name),
             )

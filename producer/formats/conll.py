@@ -62,7 +62,7 @@ def read(source: Source) -> Iterator[Found]:
 
 def to_lines(utterance: Utterance) -> Iterator[str]:
     """Tokens end at white space and at the edges of spans. A comment keeps the spacing."""
-    text, spans, intent, _ = utterance
+    text, spans, intent, *_ = utterance
     yield f"# text = {text}"
     if intent is not None:
         yield f"# intent = {intent}"

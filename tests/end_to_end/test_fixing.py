@@ -190,7 +190,7 @@ def test_pins_past_the_limit_are_refused(linear, monkeypatch):
 
 
 def test_fixing_an_intent_can_keep_the_slots(linear):
-    text, spans, _, _ = next(event.utterance for event in DEMO if event.utterance.spans)
+    text, spans, *_ = next(event.utterance for event in DEMO if event.utterance.spans)
     cli("fix", text, "--intent", "odd", "--keep-slots", "--state", linear)
     assert answers(linear, FIXED._replace(text=text, spans=spans))
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from slotstream.entries import Entry
 from slotstream.errors import REJECTION_CODES, BadEvent
 from slotstream.events import MAX_EVENT_BYTES, Event, decode, decode_row, encode, identity_in
 from slotstream.utterance import Utterance
@@ -150,3 +151,58 @@ def test_a_time_is_iso_8601_or_unix_seconds(given):
 def test_a_bad_time_pin_or_labeller_is_named(fields):
     with pytest.raises(BadEvent, match=f"`{next(iter(fields))}`"):
         event(text="hi", intent="greet", **fields)
+
+
+def test_a_null_is_an_absent_field():
+    names = "id tokens tags partial deleted holdout restore numbered labeller updated_at pin slot intent"
+    spans = [span(0, 4) | {"canonical": None}]
+    assert event(text="Oslo", spans=spans, **dict.fromkeys(names.split())) == Event(marked("[Oslo](city)"))
+
+
+def test_partial_spans_and_canonical_values_are_kept():
+    found = event(
+        text="to NYC or Bern", spans=[span(10, 14), span(2, 6) | {"canonical": "New York"}], partial=True
+    )
+    assert found.utterance == marked("to [NYC](city) or [Bern](city)")._replace(
+        partial=True, canonicals=((3, "New York"),)
+    )
+    assert decode(encode(found)) == found
+    assert event(text="hi", spans=[], intent="greet", partial=True).utterance == Utterance(
+        "hi", None, "greet"
+    )
+
+
+@pytest.mark.parametrize(
+    ("fields", "entry"),
+    [
+        ({"value": " New York", "synonyms": ["NYC", "", "NYC"]}, Entry("a", "New York", synonyms=("NYC",))),
+        ({"value": 5003, "pattern": None, "id": 7}, Entry("a", "5003")),
+        ({"pattern": r"\d{6} ", "deleted": True, "labeller": "ann"}, Entry("a", r"\d{6} ", is_pattern=True)),
+        ({"text": "hi", "intent": "greet", "value": {}}, None),
+        ({"id": "a1", "deleted": True}, None),
+    ],
+)
+def test_list_values_and_patterns(fields, entry):
+    found = event(slot="a", **fields)
+    assert (found.entry, found.deleted) == (entry, "deleted" in fields)
+    assert decode(encode(found)) == found
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"slot": "a", "deleted": True}, "either a `value`"),
+        ({"slot": "a", "value": "b", "pattern": "c"}, "either a `value`"),
+        ({"slot": "a", "value": "b", "synonyms": "c"}, "`synonyms`"),
+        ({"slot": "a", "value": "b" * 1001}, "`value`: .* 1000"),
+        ({"text": "hi", "spans": [], "partial": True}, "`partial`"),
+        (
+            {"text": "x" * 1500, "spans": [span(n, n + 1, f"s{n}") for n in range(1500)]},
+            "1500 .* one event is 100",
+        ),
+        ({"tokens": ["x"] * 101, "tags": [f"B-{n}" for n in range(101)]}, "101 distinct"),
+    ],
+)
+def test_what_is_wrong_is_named(fields, cause):
+    with pytest.raises(BadEvent, match=cause):
+        event(**fields)

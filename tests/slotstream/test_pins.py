@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from slotstream.pins import Pins, entry_for, pin_key
-from slotstream.utterance import Prediction, Span, Utterance
+from slotstream.utterance import PredictedSpan, Prediction, Span, Utterance
 from tests.support.helpers import marked
 from tests.support.samples import HARD_TEXTS
 
@@ -63,3 +63,12 @@ def test_any_pinned_text_gets_spans_that_are_in_order_and_inside_it(text, data):
     assert found.intent == "right"
     assert edges == sorted(edges)
     assert all(0 <= edge <= len(text) for edge in edges)
+
+
+def test_a_partial_pin_leaves_the_other_words_to_the_model():
+    taught = marked("[Oslo](city) to Bern")._replace(partial=True)
+    found = Prediction(
+        taught.text, [PredictedSpan(0, 7, "x", "Oslo to", 1), PredictedSpan(8, 12, "y", "Bern", 1)]
+    )
+    Pins({pin_key(taught.text): entry_for([taught], pinned=True)}).overrule([found])
+    assert [(span.value, span.label) for span in found.spans] == [("Oslo", "city"), ("Bern", "y")]

@@ -3,8 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from seqeval import metrics
 
+from consumer.learning.scored import overall_scores
+from policy.evidence import SLOTS
 from slotstream.events import from_tags
-from slotstream.scoring import Report
+from slotstream.scoring import Report, differences, is_right
 from slotstream.utterance import PredictedSpan, Prediction, Utterance
 from tests.support.helpers import marked
 
@@ -41,3 +43,22 @@ def test_unknown_slots_are_not_scored_and_no_evidence_is_not_zero():
     guess = as_prediction(marked("to [Oslo](city)", "book"))
     result = Report().add([Utterance("to Oslo", None, "book")], [guess]).to_dict()
     assert (result["f1"], result["intent_accuracy"]) == (None, 100)
+
+
+@pytest.mark.parametrize(
+    ("predicted", "counts", "mistakes"),
+    [
+        ("[Oslo](city) to [Bern](city)", (1, 1, 1), []),
+        ("Oslo to [Bern](city)", (0, 0, 1), ["missed"]),
+        ("[Oslo to](city) [Bern](city)", (0, 1, 1), ["edges"]),
+    ],
+)
+def test_partial_labels_judge_only_their_own_words(predicted, counts, mistakes):
+    truth, prediction = (
+        marked("[Oslo](city) to Bern")._replace(partial=True),
+        as_prediction(marked(predicted)),
+    )
+    assert Report().add([truth], [prediction]).overall == counts
+    assert tuple(overall_scores([truth], [prediction])[SLOTS][0]) == counts
+    assert [each.kind for each in differences(truth, prediction)] == mistakes
+    assert is_right(truth, prediction) == (not mistakes)

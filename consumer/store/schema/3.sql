@@ -10,7 +10,9 @@ INSERT INTO notes SELECT 'recipe', value FROM notes WHERE name = 'settings';
 
 -- A row of `examples` is an example's current revision. Its `spans` and `intent` are what holds now.
 ALTER TABLE examples DROP COLUMN replaying;
-ALTER TABLE examples ADD COLUMN as_sent TEXT;     -- JSON [spans, intent], before merging and renaming, if that differs.
+ALTER TABLE examples ADD COLUMN partial INTEGER NOT NULL DEFAULT 0;  -- 1 if the words outside its spans are unknown.
+ALTER TABLE examples ADD COLUMN canonicals TEXT;  -- JSON [[a span's start, its canonical value], ...].
+ALTER TABLE examples ADD COLUMN as_sent TEXT;     -- JSON [spans, intent, partial, canonicals], before merging and renaming, if that differs.
 ALTER TABLE examples ADD COLUMN labeller TEXT;
 ALTER TABLE examples ADD COLUMN updated_at REAL;  -- When these labels were last given.
 ALTER TABLE examples ADD COLUMN reading INTEGER NOT NULL DEFAULT 0;  -- See `sources`.
@@ -31,6 +33,8 @@ CREATE TABLE revisions (
     text        TEXT NOT NULL,
     spans       TEXT,
     intent      TEXT,
+    partial     INTEGER NOT NULL DEFAULT 0,
+    canonicals  TEXT,
     as_sent     TEXT,
     exact       TEXT,
     pin_key     INTEGER,
@@ -95,6 +99,8 @@ CREATE TABLE suspects (
     text        TEXT NOT NULL,
     spans       TEXT,
     intent      TEXT,
+    partial     INTEGER NOT NULL DEFAULT 0,
+    canonicals  TEXT,
     as_sent     TEXT,
     exact       TEXT,
     pin_key     INTEGER,
@@ -118,7 +124,35 @@ INSERT INTO suspects (
     FROM examples WHERE set_aside ORDER BY id;
 
 -- The user's own test set.
-CREATE TABLE test_examples (id INTEGER PRIMARY KEY, text_key INTEGER NOT NULL, text TEXT NOT NULL, spans TEXT, intent TEXT);
+CREATE TABLE test_examples (
+    id         INTEGER PRIMARY KEY,
+    text_key   INTEGER NOT NULL,
+    text       TEXT NOT NULL,
+    spans      TEXT,
+    intent     TEXT,
+    partial    INTEGER NOT NULL,
+    canonicals TEXT
+);
+
+-- Every revision of each value in a slot's list, and of each pattern. The highest id of an entry is what holds.
+CREATE TABLE entries (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    slot        TEXT NOT NULL,     -- Under its present name.
+    sent_slot   TEXT NOT NULL,
+    text        TEXT NOT NULL,     -- The value, or the pattern.
+    is_pattern  INTEGER NOT NULL,
+    synonyms    TEXT,              -- JSON ["NYC", ...].
+    key         TEXT NOT NULL,     -- This and the rest are as in `examples`, so that one selection serves both.
+    text_key    INTEGER NOT NULL,
+    labeller    TEXT,
+    updated_at  REAL NOT NULL,
+    source      TEXT NOT NULL,
+    offset      INTEGER NOT NULL,
+    reading     INTEGER NOT NULL,
+    stored_at   REAL NOT NULL,
+    message_key BLOB
+);
+CREATE INDEX entries_by_text ON entries (text_key);
 
 -- The served model's scores at the end of each day, in UTC. Unlike decisions, they are never pruned.
 CREATE TABLE daily_scores (day TEXT PRIMARY KEY, scores TEXT NOT NULL);

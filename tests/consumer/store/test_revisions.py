@@ -40,7 +40,7 @@ class Example:
     @property
     def labels(self):
         now = None
-        for text, spans, intent, _ in (each.event.utterance for each in self.revisions):
+        for text, spans, intent, *_ in (each.event.utterance for each in self.revisions):
             same = now and now.text == text
             now = Utterance(
                 text, now.spans if same and spans is None else spans, intent or (now.intent if same else None)
