@@ -103,7 +103,7 @@ def convert(dataset: data.Dataset, to: str) -> None:
 
     It is written to standard output.
     """
-    write_out(good_events(dataset.rows()), to)
+    write_out(good_events(dataset.rows(), entries=True), to)
 
 
 def write_out(events: "Iterable[Event]", to: str) -> None:

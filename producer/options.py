@@ -1,6 +1,6 @@
 """The options of every command that reads or writes a dataset."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import partial, wraps
 from pathlib import Path
@@ -11,7 +11,7 @@ import click
 from slotstream.cli.options import Decorator, option, setting, together
 
 if TYPE_CHECKING:
-    from slotstream.events import Row
+    from producer.readers import Rows
 
 
 @dataclass(frozen=True)
@@ -23,20 +23,21 @@ class Dataset:
     format: str | None = None
     tag_names: Sequence[str] = ()
     data: str | None = None
+    finished: bool = False
 
-    def rows(self, *, restore: bool = False) -> "Iterator[Row]":
+    def rows(self, *, restore: bool = False) -> "Rows":
         from producer.readers import read  # Late, to keep `--help` quick.
         from slotstream.events import Event
 
         rows = read(**asdict(self))
-        if not restore:
-            return rows
-        return (
-            row._replace(content=row.content._replace(restore=True))
-            if isinstance(row.content, Event)
-            else row
-            for row in rows
-        )
+        if restore:
+            rows.rows = (
+                row._replace(content=row.content._replace(restore=True))
+                if isinstance(row.content, Event)
+                else row
+                for row in rows.rows
+            )
+        return rows
 
     def includes(self, path: Path) -> bool:
         return path.exists() and any(Path(each).exists() and path.samefile(each) for each in self.sources)
@@ -76,7 +77,12 @@ def dataset(default_splits: str) -> Decorator:
             "--tag-names",
             metavar="NAMES",
             callback=listed,
-            help="For tags that are numbers, as in O,B-city,I-city.",
+            help="For labels that are numbers, as in O,B-city,I-city or 2=city,5=date.",
+        ),
+        reading(
+            "--finished",
+            is_flag=True,
+            help="Every row was annotated for slots, so one that marks none has none.",
         ),
         setting(
             "--data",
@@ -97,7 +103,7 @@ written_as: Decorator = option(
     "--to", type=click.Choice(["events", "conll", "rasa"]), default="events", help="The format to write."
 )
 SOURCES = (
-    "SOURCE is a file of events or an annotation tool's export, perhaps gzipped; - for standard input; a "
-    "seq.in folder; a folder of splits; or demo, atis, snips, mit-restaurant, restaurants-8k, massive "
-    "or clinc150."
+    "SOURCE is a file of events, an annotation tool's export, a workbook or Parquet, perhaps zipped or "
+    "gzipped; - for standard input; a Rasa project; a folder of files or splits; or demo, atis, snips, "
+    "mit-restaurant, restaurants-8k, massive or clinc150."
 )

@@ -61,14 +61,10 @@ def fix(
 
 def _typed(marked: str, intent: str | None, keep_slots: bool) -> "Event":
     from producer.formats.markup import from_either
-    from slotstream.events import Event, checked
+    from producer.formats.records import as_json
+    from slotstream.events import decode
 
-    if keep_slots:
-        return Event(checked(marked, None, intent))
-    fields = from_either(marked)
-    return Event(
-        checked(fields["text"], [(s["start"], s["end"], s["label"]) for s in fields["spans"]], intent)
-    )
+    return decode(as_json(({"text": marked} if keep_slots else from_either(marked)) | {"intent": intent}))
 
 
 def _read(source: str) -> "Iterator[Event]":

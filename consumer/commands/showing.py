@@ -10,13 +10,13 @@ if TYPE_CHECKING:
 
 
 def as_markup(utterance: Utterance) -> str:
-    from producer.formats.markup import to_rasa
+    from producer.formats.markup import briefly
 
     intent = f"  → {utterance.intent}" if utterance.intent else ""
     unknown = (
         "  (slots not given)" * (utterance.spans is None) + "  (other slots unknown)" * utterance.partial
     )
-    return to_rasa(utterance) + intent + unknown
+    return briefly(utterance) + intent + unknown
 
 
 def describe(revision: "Revision") -> dict[str, Any]:

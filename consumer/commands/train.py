@@ -74,7 +74,7 @@ def train(
                 "--restore brings them back."
             )
         if not Examples(store).position:
-            raise SlotstreamError("the source holds no usable event")
+            raise SlotstreamError("there is no example to train on; give a source that holds some")
         learner.train()
         learner.collect_retrain()
         if not decisions[-1].published:

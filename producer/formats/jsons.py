@@ -2,51 +2,52 @@
 
 import json
 import re
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pydantic_core import from_json
 
-from producer.formats import records
-from producer.formats.source import Found, Source, attempt, is_json_line
-from slotstream.errors import BadEvent, SlotstreamError
-from slotstream.events import MAX_EVENT_BYTES, Skipped
+from producer.formats import documents, prodigy, records
+from producer.formats.reading import Reading
+from producer.formats.source import Content, Found, Source, counted_on, is_json_line, naming_line
+from slotstream.events import MAX_EVENT_BYTES
 
+_Value = tuple[int, Any, bytes | None]
+"""A line's number, what it holds, and its bytes if that is all of it."""
 _BETWEEN, _SPACE = re.compile(r"[\s,]*"), re.compile(r"\s*")
+_PAIR = re.compile(r'\[\s*"')  # A text with its labels, which is a record and no array of them.
 
 
 def opens_a_document(head: list[str]) -> bool:
-    return bool(re.match(r'\s*(\{\s*(["}]|$)|\[\s*([{\]]|$))', "\n".join(line[:100] for line in head[:2])))
+    return bool(
+        re.match(
+            r'\s*(\{\s*(["}]|$)|\[\s*([{\]]|\[\s*("|$)|".*",\s*\{|$))',
+            "\n".join(line[:1000] for line in head[:2]),
+        )
+    )
 
 
 def read(source: Source) -> Iterator[Found]:
-    head, last = source.head, 0
+    head = source.head
     in_lines = not opens_a_document(head) or (any(map(is_json_line, head)) and head[0].lstrip()[0] != "[")
-    for line, value, as_written in _lines(source) if in_lines else _values(source):
-        for record in records.within(value):
-            last = max(line, last + 1)  # Records that share a line are counted on from it.
-            try:
-                dialect = records.dialect_of(record, source.reading)
-                if dialect is None:
-                    yield last, as_written if as_written and record is value else json.dumps(record).encode()
-                else:
-                    yield last, attempt(partial(_converted, dialect, source), record)
-            except SlotstreamError as error:
-                raise source.error(last, str(error)) from None
+    return from_values(source.name, _lines(source) if in_lines else _values(source), source.reading)
 
 
-def _converted(dialect: str, source: Source, record: Any) -> dict[str, Any] | Skipped:
-    try:
-        return records.DIALECTS[dialect](record, source.reading)
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        cause = (
-            f"it has no `{error.args[0]}`" if isinstance(error, KeyError) else "a field has the wrong type"
-        )
-        raise BadEvent("bad_field", f"not a {dialect} record: {cause}") from None
+def from_values(name: str, values: Iterable[_Value], reading: Reading) -> Iterator[Found]:
+    found = (
+        (line, content)
+        for line, value, as_written in values
+        for content in naming_line(name, line, _contents, value, as_written, reading)
+    )
+    return prodigy.joined(counted_on(found))
 
 
-def _lines(source: Source) -> Iterator[tuple[int, Any, bytes | None]]:
+def _contents(value: Any, as_written: bytes | None, reading: Reading) -> Sequence[Content]:
+    whole = documents.read(value, reading)
+    return records.read(value, reading, as_written) if whole is None else whole
+
+
+def _lines(source: Source) -> Iterator[_Value]:
     """A line that does not parse goes on as written, for the decoder to say why."""
     for number, line in source.lines():
         if line.strip():
@@ -57,13 +58,13 @@ def _lines(source: Source) -> Iterator[tuple[int, Any, bytes | None]]:
                 yield number, None, written
 
 
-def _values(source: Source) -> Iterator[tuple[int, Any, bytes | None]]:
+def _values(source: Source) -> Iterator[_Value]:
     """The items of an array, or else values one after another. Only one is parsed at a time."""
     text, decoder = source.whole(), json.JSONDecoder()
     at, counted, line, in_array = 0, 0, 1, False
     while (at := _after(_BETWEEN if in_array else _SPACE, text, at)) < len(text):
         line, counted = line + text.count("\n", counted, at), at
-        if text[at] == ("]" if in_array else "["):
+        if text[at] == ("]" if in_array else "[") and not _PAIR.match(text, at):
             at, in_array = at + 1, not in_array
             continue
         try:

@@ -2,78 +2,122 @@
 
 import json
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 from producer.formats.source import Fields
+from producer.formats.unmarked import Marks
 from slotstream.errors import BadEvent
 from slotstream.utterance import Utterance
 
-RASA = re.compile(r"\[([^\[\]]+)\](?:\(([^():]+)(?::[^()]*(?:\([^()]*\)[^()]*)?)?\)|(?=\{|\[\s*\{))")
+_NO_LINK = r"(?!https?:|mailto:)"
+RASA = re.compile(
+    rf"\[([^\[\]]+)\](?:\({_NO_LINK}([^():]+)(?::([^()]*(?:\([^()]*\)[^()]*)?))?\)|(?=\{{|\[\s*\{{))"
+)
 MASSIVE = re.compile(r"\[\s*([\w.-]+) : ([^\[\]]+)\]")
-_BROKEN_RASA = re.compile(r"\][({]|\] \([\w.-]+\)")
-_OPENS_MASSIVE = re.compile(r"\[\s*[^\W\d][\w.-]* ?:")
+_BROKEN_RASA = re.compile(rf"\](\({_NO_LINK}|\{{| \([\w.-]+\))")
+_OPENS_MASSIVE = re.compile(rf"\[\s*{_NO_LINK}[^\W\d][\w.-]* ?:")
+_QUOTED = re.compile("[\"'“‘](.+)[\"'”’]")
 _JSON = json.JSONDecoder()
+Chunk = tuple[str, Fields | None]
+"""A piece of a text, with its span's label and whatever else is known of that."""
 
 
-def joined(chunks: Iterable[tuple[str, str | None]]) -> Fields:
-    """From pieces of a text, each with its slot or None."""
-    pieces, spans, length = [], [], 0
-    for piece, label in chunks:
-        if label is not None:
-            spans.append({"start": length, "end": length + len(piece), "label": label})
+def joined(chunks: Iterable[Chunk]) -> Fields:
+    pieces, spans, length = [], Marks(), 0
+    for piece, span in chunks:
+        if span:
+            spans.append({"start": length, "end": length + len(piece)} | span)
         pieces.append(piece)
         length += len(piece)
     return {"text": "".join(pieces), "spans": spans}
 
 
-def with_role(entity: dict[str, Any]) -> Any:
+def with_role(entity: Fields) -> str:
     """Without its role, a city to leave and a city to reach would be one slot."""
-    return f"{entity['entity']}.{entity['role']}" if entity.get("role") else entity["entity"]
+    name = entity["entity"].strip()
+    return f"{name}.{entity['role']}" if entity.get("role") else str(name)
+
+
+def details(mark: Fields, text: str) -> Fields:
+    """What a span keeps besides its label. Rasa gives every entity a `value`, which is mostly its text."""
+    kept = {"canonical": mark["canonical"]} if "canonical" in mark else {}
+    if "entity" in mark:
+        kept |= {name: mark[name] for name in ("role", "group") if mark.get(name)}
+        if isinstance(value := mark.get("value"), str | int | float) and str(value).strip() != text.strip():
+            kept["canonical"] = str(value)
+    return kept
 
 
 def from_rasa(marked: str) -> Fields:
-    chunks: list[tuple[str, str | None]] = []
+    chunks: list[Chunk] = []
     at = 0
     while found := RASA.search(marked, at):
         chunks.append((marked[at : found.start()], None))
-        label, at = (found[2], found.end()) if found[2] else _label_in_json(marked, found.end())
-        chunks.append((found[1], label))
+        if found[2]:
+            entity, at = (
+                {"entity": _unquoted(found[2]), "value": found[3] and _unquoted(found[3])},
+                found.end(),
+            )
+        else:
+            entity, at = _entity_in_json(marked, found.end())
+        chunks.append((found[1], {"label": with_role(entity)} | details(entity, found[1])))
     chunks.append((marked[at:], None))
-    if any(_BROKEN_RASA.search(piece) for piece, label in chunks if label is None):
+    if any(_BROKEN_RASA.search(piece) for piece, span in chunks if not span):
         raise BadEvent("bad_field", "broken markup; write [value](slot), with no space or bracket inside it")
     return joined(chunks)
 
 
 def from_massive(marked: str) -> Fields:
     first, *rest = MASSIVE.split(marked)
-    chunks: list[tuple[str, str | None]] = [(first, None)]
+    chunks: list[Chunk] = [(first, None)]
     for label, value, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
-        chunks += [(value.strip(), label), (after, None)]
-    if any(_OPENS_MASSIVE.search(piece) for piece, label in chunks if label is None):
+        chunks += [(value.strip(), {"label": label}), (after, None)]
+    if any(_OPENS_MASSIVE.search(piece) for piece, span in chunks if not span):
         raise BadEvent("bad_field", "broken markup; write [slot : value], with no bracket inside it")
     return joined(chunks)
 
 
 def from_either(marked: str) -> Fields:
+    if "[" not in marked and "]" not in marked:
+        return {"text": marked, "spans": Marks()}
     return (from_massive if _OPENS_MASSIVE.search(marked) and not RASA.search(marked) else from_rasa)(marked)
 
 
+def briefly(utterance: Utterance) -> str:
+    """As people type it, with a role as part of the slot's name."""
+    return _marked(utterance, lambda label: {"entity": label})
+
+
 def to_rasa(utterance: Utterance) -> str:
-    pieces, at = [], 0
+    return _marked(utterance, _entity_and_role)
+
+
+def _entity_and_role(label: str) -> Fields:
+    entity, _, role = label.rpartition(".")
+    return {"entity": entity, "role": role} if entity and role else {"entity": label}
+
+
+def _marked(utterance: Utterance, as_entity: Callable[[str], Fields]) -> str:
+    pieces, at, values = [], 0, dict(utterance.canonicals)
     for start, end, label in utterance.spans or ():
-        slot = f"({label})" if re.fullmatch(r"[\w.-]+", label) else json.dumps({"entity": label})
+        entity = as_entity(label) | ({"value": values[start]} if start in values else {})
+        is_plain = len(entity) == 1 and re.fullmatch(r"[\w.-]+", label)
+        slot = f"({label})" if is_plain else json.dumps(entity, ensure_ascii=False)
         pieces += [utterance.text[at:start], f"[{utterance.text[start:end]}]{slot}"]
         at = end
     return "".join(pieces) + utterance.text[at:]
 
 
-def _label_in_json(marked: str, start: int) -> tuple[str, int]:
+def _unquoted(name: str) -> str:
+    return found[1] if (found := _QUOTED.fullmatch(name.strip())) else name
+
+
+def _entity_in_json(marked: str, start: int) -> tuple[Fields, int]:
     try:
-        entities, end = _JSON.raw_decode(marked, start)
-        labels = {with_role(entity) for entity in (entities if isinstance(entities, list) else [entities])}
+        given, end = _JSON.raw_decode(marked, start)
+        entities = {with_role(entity): entity for entity in (given if isinstance(given, list) else [given])}
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise BadEvent("bad_field", 'broken markup; write [value]{"entity": "slot"}') from None
-    if len(labels) > 1:
-        raise BadEvent("span_overlap", f"one value has {len(labels)} slots; keep one")
-    return labels.pop(), end
+    if len(entities) > 1:
+        raise BadEvent("span_overlap", f"one value has {len(entities)} slots; keep one")
+    return entities.popitem()[1], end

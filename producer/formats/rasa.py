@@ -1,20 +1,67 @@
-"""Rasa's YAML training data."""
+"""Rasa's YAML training data: one file, or all those of a project."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from producer.formats import markup
-from producer.formats.source import Found, Source, Unread, attempt
+from producer.formats.rasa_lists import Item, RasaLists
+from producer.formats.reading import Reading
+from producer.formats.source import Found, Source, Unread, attempt, counted_on
+from producer.formats.unmarked import has_marks, settle
 from slotstream.errors import BadEvent
 from slotstream.events import Skipped
 
 NO_INTENT = "no_intent"
 """Rasa has no example without an intent, so this one stands for none."""
+ANNOTATED = "slots_annotated"
+"""In an intent's `metadata`, it says that the examples without marks have no slots."""
+HAS_NLU = re.compile(r"""["']?nlu["']? *:""", re.IGNORECASE)
+_KINDS = ("intent", "synonym", "regex", "lookup")
 
 
 def read(source: Source) -> Iterator[Found]:
+    return iter(read_together([source], source.reading)[source.name])
+
+
+def read_together(sources: Iterable[Source], reading: Reading) -> dict[str, list[Found]]:
+    """By file. One file's marks show that another's examples were annotated, and whose its synonyms are."""
+    lists = RasaLists(reading)
+    files = {source.name: list(_examples(source, lists)) for source in sources}
+    is_annotated = any(map(has_marks, files.values()))
+    for name, found in files.items():
+        rows = [(line, settle(content, reading, is_annotated=is_annotated)) for line, content in found]
+        files[name] = list(counted_on([*rows, *((0, entry) for entry in lists.entries(name))]))
+    return files
+
+
+def _examples(source: Source, lists: RasaLists) -> Iterator[Found]:
+    for item in _items(source):
+        entries, top = _entries(item), item.start_mark.line + 1
+        kind = next((kind for kind in _KINDS if isinstance(entries.get(kind), ScalarNode)), None)
+        if kind is None:
+            yield top, Skipped("not an intent, a synonym, a regex or a lookup")
+            continue
+        name = entries[kind].value
+        if "examples" not in entries:
+            yield top, Unread(BadEvent("bad_field", "it has no `examples`"), name)
+            continue
+        is_annotated = ANNOTATED in _entries(entries.get("metadata"))
+        for line, text in _lines(entries["examples"]):
+            if isinstance(text, str) and kind != "intent":
+                lists.add(source.name, Item(kind, name, text.strip()))
+                continue
+            found = attempt(markup.from_rasa, text.strip()) if isinstance(text, str) else text
+            if isinstance(found, dict):
+                lists.observe(found)
+                found["intent"] = None if name == NO_INTENT else name
+                found["spans"] = found["spans"] or ([] if is_annotated else found["spans"])
+            yield line, found
+
+
+def _items(source: Source) -> Iterator[Node]:
     """Nodes, not values: they know their lines, and leave an intent named `no` a string."""
     try:
         documents = list(yaml.compose_all(source.whole(), yaml.SafeLoader))
@@ -22,36 +69,13 @@ def read(source: Source) -> Iterator[Found]:
         line = mark.line + 1 if (mark := getattr(error, "problem_mark", None)) else 1
         raise source.error(line, f"not YAML in UTF-8: {getattr(error, 'problem', None) or error}") from None
     for document in documents:
-        section = _entries(document).get("nlu", document)
-        for item in dict.fromkeys(section.value if isinstance(section, SequenceNode) else ()):
-            entries = _entries(item)
-            if not isinstance(intent := entries.get("intent"), ScalarNode):
-                yield item.start_mark.line + 1, Skipped("not an intent's examples")
-            elif "examples" not in entries:
-                yield (
-                    item.start_mark.line + 1,
-                    Unread(BadEvent("bad_field", "it has no `examples`"), intent.value),
-                )
-            else:
-                for line, text in _examples(entries["examples"]):
-                    found = attempt(markup.from_rasa, text.strip()) if isinstance(text, str) else text
-                    if isinstance(found, dict) and intent.value != NO_INTENT:
-                        found["intent"] = intent.value
-                    yield line, found
+        sections = _entries(document)
+        source.reading.notes.unread(key for key in sections if key not in ("nlu", "version"))
+        section = sections.get("nlu", document)
+        yield from dict.fromkeys(section.value if isinstance(section, SequenceNode) else ())
 
 
-def block(intent: str | None, examples: list[str]) -> str:
-    def node(text: str, style: str | None = None) -> ScalarNode:
-        return ScalarNode("tag:yaml.org,2002:str", text, style=style)
-
-    lines = node("".join(f"- {example}\n" for example in examples), "|")
-    item = MappingNode(
-        "tag:yaml.org,2002:map", [(node("intent"), node(intent or NO_INTENT)), (node("examples"), lines)]
-    )
-    return str(yaml.serialize(SequenceNode("tag:yaml.org,2002:seq", [item]), allow_unicode=True))
-
-
-def _entries(node: Node) -> dict[str, Node]:
+def _entries(node: Node | None) -> dict[str, Node]:
     return (
         {str(key.value).casefold(): value for key, value in node.value}
         if isinstance(node, MappingNode)
@@ -59,7 +83,7 @@ def _entries(node: Node) -> dict[str, Node]:
     )
 
 
-def _examples(node: Node) -> Iterator[tuple[int, str | Unread]]:
+def _lines(node: Node) -> Iterator[tuple[int, str | Unread]]:
     misshapen = BadEvent("bad_field", "write `examples: |`, then each example on one line after `- `")
     if isinstance(node, ScalarNode) and node.style:
         for number, line in enumerate(node.value.split("\n"), node.start_mark.line + 2):

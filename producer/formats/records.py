@@ -1,231 +1,139 @@
-"""The JSON records of other tools. Their own ids are dropped: those begin again in every export."""
+"""Tell whose JSON record this is, and have it read."""
 
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from producer.formats import markup
-from producer.formats.source import Fields, Reading
-from slotstream.errors import BadEvent, SlotstreamError
+from producer.formats import flat, label_studio, marks, markup, prodigy
+from producer.formats.flat import holds
+from producer.formats.reading import Reading
+from producer.formats.source import Content, Fields, Unread
+from slotstream.errors import BadEvent
+from slotstream.event_fields import EntryFields, EventFields
 from slotstream.events import Skipped
 
+Convert = Callable[[Fields, Reading], Content | Sequence[Content]]
+OTHER_SPLIT = Skipped("of another --split")
 _ANSWERS = ("accept", "reject", "ignore")
-_SPAN_LISTS = ("entities", "ents", "label", "labels")
+_OF_AN_EXAMPLE = EventFields.__optional_keys__ - {"slot"}
+_OF_AN_ENTRY = _OF_AN_EXAMPLE | EntryFields.__annotations__.keys()
 
 
-def within(value: Any) -> Iterator[Any]:
-    """Snips, Rasa and CLINC150 put a whole dataset in one object. Anything else is one record."""
-    match value:
-        case {"text": _} | {"tokens": _}:
-            yield value
-        case {"rasa_nlu_data": {"common_examples": examples}} if isinstance(examples, list):
-            yield from ({"entities": []} | each if isinstance(each, dict) else each for each in examples)
-        case {"intents": {**intents}}:
-            for name, intent in intents.items():
-                if utterances := intent.get("utterances") if isinstance(intent, dict) else intent:
-                    yield from within({name: utterances})
-        case dict() if any(value.values()) and all(map(_is_snips_list, value.values())):
-            yield from (each | {"intent": name} for name, utterances in value.items() for each in utterances)
-        case dict() if any(value.values()) and all(map(_is_clinc_list, value.values())):
-            for split, pairs in value.items():
-                yield from ({"text": text, "intent": name, "clinc_split": split} for text, name in pairs)
-        case _:
-            yield value
+def read(record: Any, reading: Reading, as_written: bytes | None = None) -> Sequence[Content]:
+    if isinstance(record, list) and len(record) == 2 and isinstance(record[1], dict):  # spaCy's TRAIN_DATA.
+        record = {"ents" if key == "entities" else key: value for key, value in record[1].items()} | {
+            "text": record[0]
+        }
+    dialect = dialect_of(record, reading)
+    reading.notes.formats.add(dialect)
+    if dialect != "events":
+        return converted(DIALECTS[dialect], dialect, record, reading)
+    if isinstance(record, dict) and not record.keys() <= _OF_AN_EXAMPLE:
+        known = _OF_AN_EXAMPLE if record.get("text") else _OF_AN_ENTRY
+        reading.notes.unread(key for key, value in record.items() if value and key not in known)
+    return [as_written or as_json(record)]
 
 
-def dialect_of(record: Any, reading: Reading) -> str | None:
-    """None for one of our own events, whose other fields mean nothing."""
-    if not isinstance(record, dict):
-        return None
+def converted(convert: Convert, dialect: str, record: Any, reading: Reading) -> Sequence[Content]:
+    try:
+        content = convert(record, reading)
+    except BadEvent as error:
+        return [Unread(error, record)]
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        cause = (
+            f"it has no `{error.args[0]}`" if isinstance(error, KeyError) else "a field has the wrong type"
+        )
+        return [Unread(BadEvent("bad_field", f"not a {dialect} record: {cause}"), record)]
+    return [content] if isinstance(content, dict | bytes | Skipped | Unread) else content
+
+
+def as_json(fields: object) -> bytes:
+    return json.dumps(fields, ensure_ascii=False, default=str).encode(errors="surrogatepass")
+
+
+def dialect_of(record: Any, reading: Reading) -> str:
+    if not isinstance(record, dict) or reading.format == "events":
+        return "events"
     if reading.format in DIALECTS:
         return reading.format
     if record.get("answer") in _ANSWERS:
         return "prodigy"
-    if "clinc_split" in record:
-        return "clinc150"
     if "annot_utt" in record or "sentence_annotation" in record:
         return "massive"
-    if _holds(record.get("tokens"), dict):
+    if holds(record.get("tokens"), dict) or isinstance(record.get("spans"), dict):
         return "spacy"
-    if record.get("spans") is not None or record.get("deleted") is True:
-        return None
-    if _holds(record.get("tags"), str) and "tokens" in record:
-        return None
-    if "tokens" in record or "words" in record:
-        return "huggingface" if record.keys() & {"ner_tags", "tags", "labels"} else None
+    if _is_an_event(record):
+        return "events"
     if "userInput" in record:
         return "restaurants-8k"
-    if isinstance(record.get("data"), list):
+    if holds(record.get("data"), dict) and "annotation_id" not in record:
         return "snips"
-    if isinstance(record.get("data"), dict) and record.keys() & {"annotations", "completions", "predictions"}:
+    if (
+        isinstance(record.get("data"), dict)
+        or "annotation_id" in record
+        or {"result", "task"} <= record.keys()
+    ):
         return "label-studio"
-    lists = [record[key] for key in (*_SPAN_LISTS, "cats") if isinstance(record.get(key), list)]
-    is_ours = not lists or ("intent" in record and all(_holds(each, str) for each in lists))
-    return None if is_ours else "doccano"
+    if "intent" in record and record.keys() & {"text", "tokens"} and not flat.has_slots(record):
+        return "events"
+    if "ents" in record or isinstance(record.get("cats"), dict):
+        return "spacy"
+    has_lists = any(
+        isinstance(record.get(key), list) for key in ("label", "labels", "entities", "annotations")
+    )
+    return "doccano" if has_lists and not record.keys() & {"tokens", "words"} else "huggingface"
 
 
-def _events(record: Fields, _: Reading) -> Fields:
-    return record
-
-
-def _prodigy(record: Fields, reading: Reading) -> Fields | Skipped:
-    if record.get("answer", "accept") != "accept":
-        return Skipped("not accepted")
-    return _doccano(
-        record | {"label": None, "entities": record.get("spans") or [], "cats": record.get("accept")}, reading
+def _is_an_event(record: Fields) -> bool:
+    spans, tags = record.get("spans"), record.get("tags")
+    if spans is not None:
+        return not holds(spans, list)
+    if record.get("deleted") is True or (
+        record.get("slot") and record.keys() & {"value", "pattern"} and not record.get("text")
+    ):
+        return True
+    return (
+        record.keys() <= _OF_AN_EXAMPLE
+        if tags is None
+        else holds(tags, str) and holds(record.get("tokens"), str)
     )
 
 
-def _spacy(record: Fields, reading: Reading) -> Fields | Skipped:
-    return _doccano(
-        record | {"entities": record["spans"]} if isinstance(record.get("spans"), list) else record, reading
-    )
-
-
-def _doccano(record: Fields, _: Reading) -> Fields:
-    text = record["text"] if "data" not in record or "text" in record else record["data"]
-    lists = [record[key] for key in _SPAN_LISTS if isinstance(record.get(key), list)]
-    marks = [each for found in lists for each in found]
-    if isinstance(intents := record.get("cats") or [each for each in marks if isinstance(each, str)], dict):
-        intents = [name for name, score in intents.items() if score >= 0.5]
-    spans = [each for each in marks if not isinstance(each, str)]
-    only_intents = not lists or (len(lists) == 1 and marks and not spans)
-    return {
-        "text": text,
-        "spans": None if only_intents else _located(text, spans),
-        "intent": record.get("intent") or _one(intents),
-    }
-
-
-def _label_studio(record: Fields, _: Reading) -> Fields | Skipped:
-    done = record.get("annotations") or record.get("completions") or []
-    done = [each for each in done if not (each.get("was_cancelled") or each.get("skipped"))]
-    readings = [
-        _annotation(record["data"], each["result"])
-        for each in [e for e in done if e.get("ground_truth")] or done
-    ]
-    if any(reading != readings[0] for reading in readings):
-        raise BadEvent("bad_field", "its annotations disagree; mark one as the ground truth")
-    return readings[0] if readings else Skipped("not annotated")
-
-
-def _annotation(data: Fields, results: list[Fields]) -> Fields:
-    texts = [value for value in data.values() if isinstance(value, str)]
-    name = next((each["to_name"] for each in results if each.get("to_name") in data), "text")
-    text = texts[0] if name not in data and len(texts) == 1 else data[name]
-    values = [each["value"] for each in results if "value" in each]
-    intents = [choice for value in values if "start" not in value for choice in value.get("choices", ())]
-    spans = _located(text, [value for value in values if "labels" in value], units_vary=True)
-    return {"text": text, "spans": spans, "intent": _one(intents)}
-
-
-def _huggingface(record: Fields, reading: Reading) -> Fields:
-    tags = record[next((key for key in ("ner_tags", "labels") if key in record), "tags")]
-    if _holds(tags, int):
-        if not reading.tag_names:
-            raise SlotstreamError(
-                "its tags are numbers; give their names in order, as --tag-names O,B-city,I-city"
-            )
-        if not 0 <= min(tags) <= max(tags) < len(reading.tag_names):
-            raise BadEvent("bad_tag", f"a tag number is outside the {len(reading.tag_names)} of --tag-names")
-        tags = [reading.tag_names[tag] for tag in tags]
-    tokens = record["words" if "words" in record else "tokens"]
-    return {"tokens": tokens, "tags": tags, "intent": record.get("intent")}
-
-
-def _massive(record: Fields, reading: Reading) -> Fields | Skipped:
+def _massive(record: Fields, reading: Reading) -> Content:
     if record.get("partition") and not reading.wants(record["partition"]):
-        return Skipped("of another --split")
-    marked = record["sentence_annotation" if "sentence_annotation" in record else "annot_utt"]
-    return markup.from_massive(marked) | {"intent": record.get("intent")}
-
-
-def _clinc(record: Fields, reading: Reading) -> Fields | Skipped:
-    return record if reading.wants(record["clinc_split"]) else Skipped("of another --split")
+        return OTHER_SPLIT
+    reading.notes.unread(record.keys() & {"scenario", "action"})
+    fields = markup.from_massive(
+        record["sentence_annotation" if "sentence_annotation" in record else "annot_utt"]
+    )
+    return fields | {"spans": list(fields["spans"]), "intent": record.get("intent")}
 
 
 def _snips(record: Fields, _: Reading) -> Fields:
-    chunks = ((chunk["text"], chunk.get("slot_name") or chunk.get("entity")) for chunk in record["data"])
+    """Dialogflow's phrases have the same shape, with the slot in `alias`."""
+    labels = (chunk.get("slot_name") or chunk.get("entity") or chunk.get("alias") for chunk in record["data"])
+    chunks = (
+        (chunk["text"], label and {"label": label})
+        for chunk, label in zip(record["data"], labels, strict=True)
+    )
     return markup.joined(chunks) | {"intent": record.get("intent")}
 
 
-def _restaurants(record: Fields, _: Reading) -> Fields:
+def _restaurants(record: Fields, reading: Reading) -> Fields:
+    reading.notes.unread(
+        key for key, value in record.items() if value and key not in ("userInput", "labels", "splitKey")
+    )
     text = record["userInput"]["text"]
-    places = [(each["valueSpan"], each["slot"]) for each in record.get("labels", ())]
-    return {
-        "text": text,
-        "spans": _located(text, [(at.get("startIndex", 0), at["endIndex"], slot) for at, slot in places]),
-    }
+    places = [(each["valueSpan"], each["slot"]) for each in record.get("labels") or ()]
+    triples = [(at.get("startIndex") or 0, at["endIndex"], slot) for at, slot in places]
+    return {"text": text, "spans": marks.located(text, triples, reading)}
 
 
-def _located(text: str, marks: list[Any], *, units_vary: bool = False) -> list[Fields]:
-    """Offsets count code points, unless the marks' own texts show that they count UTF-16 units."""
-    spans = [span for mark in marks for span in _spans_in(mark)]
-    if any(ord(character) > 0xFFFF for character in ("" if text.isascii() else text)):
-        owners = [at for at, character in enumerate(text + " ") for _ in range(1 + (ord(character) > 0xFFFF))]
-        in_units = [
-            (owners[start], owners[end], *rest)
-            for start, end, *rest in spans
-            if 0 <= start < end < len(owners)
-        ]
-        if len(in_units) == len(spans) and in_units != spans:
-            if units_vary and any(value is None for *_, value in spans):
-                raise BadEvent("span_range", "no `text` in a span shows whether offsets count UTF-16 units")
-            spans = spans if _fit(text, spans) else in_units
-    if not _fit(text, spans):
-        raise BadEvent("span_range", "a span's offsets do not hold its own `text`")
-    return [
-        {"start": start, "end": end, "label": label}
-        for start, end, label in sorted({span[:3] for span in spans})
-    ]
-
-
-def _spans_in(mark: Any) -> list[tuple[Any, ...]]:
-    """(start, end, label, its text or None)"""
-    if not isinstance(mark, dict):
-        start, end, label = mark
-        mark = {"start": start, "end": end, "label": label}
-    start, end = (
-        float(mark[f"{edge}_offset"] if f"{edge}_offset" in mark else mark[edge]) for edge in ("start", "end")
-    )
-    if start % 1 or end % 1:
-        raise ValueError
-    labels = mark.get("labels") or [markup.with_role(mark) if "entity" in mark else mark["label"]]
-    return [(int(start), int(end), label, mark.get("text")) for label in labels]
-
-
-def _fit(text: str, spans: list[tuple[Any, ...]]) -> bool:
-    return all(
-        value is None or text[start:end].split() in (value.split(), value.replace("\\n", "\n").split())
-        for start, end, _, value in spans
-    )
-
-
-def _one(intents: Any) -> Any:
-    """Several are joined as ATIS joins them."""
-    return intents if isinstance(intents, str) else "#".join(sorted(intents)) or None
-
-
-def _holds(items: object, kind: type) -> bool:
-    return isinstance(items, list) and bool(items) and isinstance(items[0], kind)
-
-
-def _is_snips_list(items: object) -> bool:
-    return isinstance(items, list) and all(isinstance(each, dict) and "data" in each for each in items)
-
-
-def _is_clinc_list(items: object) -> bool:
-    return isinstance(items, list) and all(_holds(each, str) and len(each) == 2 for each in items)
-
-
-DIALECTS: dict[str, Callable[[Fields, Reading], Fields | Skipped]] = {
-    "events": _events,
-    "prodigy": _prodigy,
-    "spacy": _spacy,
-    "doccano": _doccano,
-    "label-studio": _label_studio,
-    "huggingface": _huggingface,
+DIALECTS: dict[str, Convert] = {
+    "prodigy": prodigy.read,
+    "label-studio": label_studio.read,
+    **dict.fromkeys(("spacy", "doccano", "huggingface"), flat.read),
     "massive": _massive,
-    "clinc150": _clinc,
     "snips": _snips,
     "restaurants-8k": _restaurants,
 }

@@ -1,18 +1,18 @@
 """A text that is being read, with its first lines at hand for recognising its format."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO, TypeVar
 
+from producer.formats.reading import Reading
 from slotstream.errors import BadEvent, SlotstreamError
 from slotstream.events import MAX_EVENT_BYTES, Skipped
 
 MAX_DOCUMENT_CHARACTERS = 500_000_000
-_HEAD_LINES, _LONGEST_LINE = 200, MAX_EVENT_BYTES + 2
+HEAD_LINES, _LONGEST_LINE = 200, MAX_EVENT_BYTES + 2
 
+T = TypeVar("T")
 Fields = dict[str, Any]
 
 
@@ -23,26 +23,16 @@ class Unread(NamedTuple):
     row: object
 
 
-Found = tuple[int, Fields | bytes | Skipped | Unread]
-"""A line number, and the fields or the JSON of the event that begins there, or why there is none."""
+Content = Fields | bytes | Skipped | Unread
+"""The fields or the JSON of an event, or why there is none."""
+Found = tuple[int, Content]
+"""With the number of the line where it begins."""
+Cells = tuple[int, list[str]]
+"""A row of a table, with its number."""
 
 
-@dataclass(frozen=True)
-class Reading:
-    """What the user has said about how to read."""
-
-    splits: Sequence[str] = ("train", "dev")
-    format: str | None = None
-    tag_names: Sequence[str] = ()
-    data: str | None = None
-
-    def wants(self, split: str) -> bool:
-        return split_named(split) in map(split_named, self.splits)
-
-
-def split_named(name: str) -> str:
-    """Datasets have four names for `dev`."""
-    return re.sub(r"(?<![a-z])val(id|idation)?$", "dev", name.casefold())
+class Unreadable(SlotstreamError):
+    """A whole file is of a kind that is not read. In a folder, the others still are."""
 
 
 class Source:
@@ -53,14 +43,18 @@ class Source:
 
     @cached_property
     def head(self) -> list[str]:
-        """The first lines that are not blank. One JSON object is enough: a pipe may hold no more yet."""
+        return [line for line in self.first_lines if line.strip()]
+
+    @cached_property
+    def first_lines(self) -> list[str]:
+        """One JSON object is enough: a pipe may hold no more yet."""
         size = 0
         for piece in self._pieces:
             self._ahead.append(piece)
             size += len(piece)
-            if len(self._ahead) >= _HEAD_LINES or size > 2 * _LONGEST_LINE or is_json_line(piece):
+            if len(self._ahead) >= HEAD_LINES or size > 2 * _LONGEST_LINE or is_json_line(piece):
                 break
-        return [piece.rstrip("\n") for piece in self._ahead if piece.strip()]
+        return [piece.rstrip("\n") for piece in self._ahead]
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Numbered, and without their ends. One past the size limit is cut, and stays past it."""
@@ -89,8 +83,23 @@ def is_json_line(line: str) -> bool:
     return line.startswith("{") and line.rstrip().endswith("}")
 
 
-def attempt(convert: Callable[[Any], Fields | Skipped], row: object) -> Fields | Skipped | Unread:
+def attempt(convert: Callable[[Any], T], row: object) -> T | Unread:
     try:
         return convert(row)
     except BadEvent as error:
         return Unread(error, row)
+
+
+def naming_line(name: str, line: int, read: Callable[..., T], *given: object) -> T:
+    """For a fault that ends the reading."""
+    try:
+        return read(*given)
+    except SlotstreamError as error:
+        raise SlotstreamError(f"{name}:{line}: {error}") from None
+
+
+def counted_on(found: Iterable[Found]) -> Iterator[Found]:
+    """Records that share a line are numbered on from it."""
+    last = 0
+    for line, content in found:
+        yield (last := max(line, last + 1)), content

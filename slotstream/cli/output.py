@@ -1,9 +1,8 @@
 """Results go to standard output and everything else to standard error. Users' text stays text."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import click
 from rich.console import Console
@@ -78,48 +77,41 @@ def progress_bar() -> Progress:
     return Progress(*columns, TimeElapsedColumn(), console=err, transient=True, disable=not err.is_terminal)
 
 
-def _report_rejection(row: "Row", error: BadEvent, earlier: int) -> None:
-    if earlier < _REJECTIONS_SHOWN:
-        err.print(printable(f"Rejected {row.where}: {error}"))
+class Rows(Protocol):
+    """A dataset that is being read."""
+
+    @property
+    def notes(self) -> Any: ...
+
+    def __iter__(self) -> "Iterator[Row]": ...
 
 
-def _report_counts(good: int, skipped: Counter[str], rejected: Counter[str]) -> None:
-    """Ends each reading of a dataset."""
-    reasons = [
-        ", ".join(f"{count} {reason}" for reason, count in each.items()) for each in (skipped, rejected)
-    ]
-    skips, rejections = (f" ({words})" if words else "" for words in reasons)
-    total = good + skipped.total() + rejected.total()
-    err.print(
-        f"Read {total} rows; skipped {skipped.total()}{skips}; rejected {rejected.total()}{rejections}."
-    )
-    if not good:
+def accounted(rows: Rows, limit: int | None = None, *, entries: bool = True) -> "Iterator[Row]":
+    """Pass on the rows up to so many events, and then say what was made of them."""
+    from slotstream.cli.tally import Tally
+    from slotstream.events import Event, Skipped
+
+    tally = Tally()
+    for row in rows:
+        if isinstance(row.content, BadEvent) and tally.rejected.total() < _REJECTIONS_SHOWN:
+            err.print(printable(f"Rejected {row.where}: {row.content}"))
+        elif not entries and isinstance(row.content, Event) and row.content.entry:
+            row = row._replace(content=Skipped("list values or patterns, which `train` and `produce` take"))
+        tally.add(row)
+        yield row
+        if tally.good == limit:
+            break
+    for line in (*tally.lines(str(rows.notes.formats)), *rows.notes.remarks()):
+        err.print(printable(line))
+    if not tally.good:
         raise SlotstreamError("the source holds no usable event")
 
 
-def accounted(rows: "Iterable[Row]", limit: int | None = None) -> "Iterator[Row]":
-    """Pass on the rows up to so many events, and say what was skipped or rejected, and why."""
-    from slotstream.events import Skipped
-
-    good, skipped, rejected = 0, Counter[str](), Counter[str]()
-    for row in rows:
-        if isinstance(content := row.content, BadEvent):
-            _report_rejection(row, content, rejected.total())
-            rejected[content.code] += 1
-        elif isinstance(content, Skipped):
-            skipped[content.reason] += 1
-        else:
-            good += 1
-        yield row
-        if good == limit:
-            break
-    _report_counts(good, skipped, rejected)
-
-
-def good_events(rows: "Iterable[Row]", limit: int | None = None) -> "Iterator[Event]":
+def good_events(rows: Rows, limit: int | None = None, *, entries: bool = False) -> "Iterator[Event]":
+    """Most commands have a use only for those about examples, and not for the `entries` of lists."""
     from slotstream.events import Event
 
-    return (row.content for row in accounted(rows, limit) if isinstance(row.content, Event))
+    return (row.content for row in accounted(rows, limit, entries=entries) if isinstance(row.content, Event))
 
 
 def warn(words: str) -> None:

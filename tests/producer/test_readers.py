@@ -14,6 +14,7 @@ from producer import readers, writers
 from producer.formats.markup import joined
 from slotstream.errors import BadEvent, SlotstreamError
 from slotstream.events import Event, Skipped, decode
+from slotstream.utterance import Utterance
 from tests.support.helpers import cli, cli_json, marked, read, write_events
 from tests.support.samples import HARD_TEXTS
 
@@ -93,7 +94,7 @@ WITH_INTENTS = {
         indent=1,
     ),
     "xsid": "# text: 🚕 to New York\n# intent: book\n1\t🚕\tbook\tO\n2\tto\tbook\tO\n3\tNew\tbook\tb-city\n4\tYork\tbook\tL-CITY\n\n# intent = greet\n1\thi\tgreet\to",
-    "rasa": 'version: "3.1"\nnlu:\n- intent: book\n  examples: |\n    - 🚕 to [New York](city:NYC (US))\n- regex: zip\n  examples: |\n    - [0-9]{5}\n- intent: greet\n  examples:\n  - text: hi\n',
+    "rasa": 'version: "3.1"\nnlu:\n- intent: book\n  examples: |\n    - 🚕 to [New York](city)\n- intent: greet\n  examples:\n  - text: hi\n',
     "rasa json": json.dumps(
         {
             "rasa_nlu_data": {
@@ -101,7 +102,7 @@ WITH_INTENTS = {
                     {
                         "text": TEXT,
                         "intent": "book",
-                        "entities": [{"start": 5, "end": 13, "entity": "city", "value": "NYC"}],
+                        "entities": [{"start": 5, "end": 13, "entity": "city", "value": "New York"}],
                     },
                     {"text": "hi", "intent": "greet"},
                 ]
@@ -117,9 +118,9 @@ WITH_INTENTS = {
             "id": 1,
             "data": TEXT,
             "entities": [{"start_offset": 5, "end_offset": "13", "label": "city"}],
-            "cats": ["book"],
+            "intent": "book",
         },
-        {"id": 2, "text": "hi", "label": [], "cats": ["greet"]},
+        {"id": 2, "text": "hi", "label": [], "intent": "greet"},
     ),
     "spacy": lines(
         {"text": TEXT, "ents": [CITY], "tokens": [{"id": 0}], "cats": {"book": 1.0, "greet": 0.0}},
@@ -135,10 +136,69 @@ WITH_INTENTS = {
     "mit": "🚕:O to:O New:B-city York:I-city <=> book\nhi:O <=> greet\n",
     "csv": 'Intent,Text\nbook,"🚕 to [New York](city)"\ngreet, hi\n',
     "semicolons under a title": "Examples;;\n;;\n UTTERANCE ;Intent;Notes\n🚕 to [New York](city);book;a, b\n;;\nhi;greet\n",
+    "tags beside the text": "id\tutterance\tslot_labels\tintent\n1\t🚕 to New York\tO O B-city I-city\tbook\n2\thi\tO\tgreet\n",
+    "tags under any name": 'Sentence,Gold,Class\n🚕 to New York,"O,O,B-city,I-city",book\nhi,O,greet\n',
+    "lists from a data frame": ",tokens,ner_tags,intent\n0,['🚕' 'to' 'New' 'York'],\"['O', 'O', 'B-city', 'I-city']\",book\n1,['hi'],['O'],greet\n",
+    "offsets from a data frame": "text,spans,intent\n🚕 to New York,\"[(5, 13, 'city')]\",book\nhi,[],greet\n",
+    "a token to a row": "sentence_id,words,labels,intent\n7,🚕,O,book\n7,to,O,book\n7,New,B-city,book\n7,York,I-city,book\n8,hi,O,greet\n",
+    "label studio's csv": 'annotation_id,id,intent,my_slots,utterance\n7,1,book,"[{""start"": 6, ""end"": 14, ""text"": ""New York"", ""labels"": [""city""]}]",🚕 to New York\n,2,,,no\n8,3,greet,,hi\n',
+    "label studio's json-min": json.dumps(
+        [
+            {
+                "id": 4,
+                "said": TEXT,
+                "ner": [{"start": 5, "end": 13, "text": "New York", "labels": ["city"]}],
+                "intent": "book",
+                "annotation_id": 1,
+            },
+            {"id": 5, "said": "hi", "intent": {"choices": ["greet"]}, "annotation_id": 2},
+        ]
+    ),
+    "label studio's paragraphs": json.dumps(
+        [
+            task(
+                "",
+                {
+                    "start": "0",
+                    "end": "0",
+                    "startOffset": 6,
+                    "endOffset": 14,
+                    "text": "New York",
+                    "paragraphlabels": ["city"],
+                },
+                {"choices": ["book"]},
+                data={"talk": [{"author": "a", "text": TEXT}], "channel": "web"},
+            ),
+            task("", {"choices": ["greet"]}, data={"talk": [{"text": "hi"}]}),
+        ]
+    ),
+    "spacy's span groups": lines(
+        {"text": TEXT, "ents": [], "spans": {"other": [], "sc": [CITY]}, "cats": {"book": True}},
+        {"text": "hi", "spans": {"sc": []}, "cats": {"greet": 1}},
+    ),
+    "spacy's pairs": json.dumps(
+        [
+            [TEXT, {"entities": [[5, 13, "city"]], "cats": {"book": 1}}],
+            ["hi", {"entities": [], "cats": {"greet": 1}}],
+        ],
+        indent=1,
+    ),
+    "prodigy's blocks": lines(
+        {"text": TEXT, "spans": [CITY], "accept": ["book"], "_view_id": "blocks", "answer": "accept"},
+        {"text": "hi", "tokens": [{}], "accept": ["greet"], "_view_id": "blocks", "answer": "accept"},
+    ),
     "tsv": "text\tlabel\n🚕 to [city : New York]\tbook\nhi\tgreet\n",
 }
 WITHOUT_INTENTS = {
     "conll 2003": "-DOCSTART- -X- O\n\n🚕 SYM B-NP O\nto TO B-PP O\nNew NNP B-NP I-city\nYork NNP I-NP I-city\n\nhi UH B-INTJ O\n",
+    "a sentence's number on its first row": "Sentence #,Word,POS,Tag\nSentence: 1,🚕,SYM,O\n,to,TO,O\n,New,NNP,B-city\n,York,NNP,I-city\nSentence: 2,hi,UH,O\n",
+    "sentence numbers without a header": "0\t🚕\tO\n0\tto\tO\n0\tNew\tB-city\n0\tYork\tI-city\n1\thi\tO\n",
+    "token numbers without blank lines": "1 🚕 O\n2 to O\n3 New B-city\n4 York I-city\n1 hi O\n",
+    "two layers": "1\t🚕\tO\tO\n2\tto\tO\tO\n3\tNew\tB-city\tO\n4\tYork\tI-city\tB-name\n\n1\thi\tO\tO\n",
+    "tags without prefixes": "🚕\tO\nto\tO\nNew\tcity\nYork\tcity\n\nhi\tO\n",
+    "doccano's repeated span": lines(
+        {"text": TEXT, "labels": [[5, 13, "city"], [4, 13, "city"]]}, {"text": "hi", "spans": []}
+    ),
     "tags first": "O\t🚕\nO\tto\nB-city\tNew\nE-city\tYork\n\n\nO\thi\n",
     "columns from a spreadsheet": "Token;Tag\n🚕;O\nto;O\nNew;B-city\nYork;I-city\n;\nhi;O\n",
     "prodigy": lines(
@@ -189,6 +249,14 @@ def test_every_format_gives_the_same_events(read_text, name, saved):
     ("text", "expected"),
     [
         ("# O\n1 B-number\n# O\n", marked("# [1](number) #")),
+        ("去 O\n上 B-city\n海 M-city\n市 E-city\n", marked("去[上海市](city)")),
+        ("去 O\n上海 S-city\nby O\ntaxi O\n", marked("去[上海](city) by taxi")),
+        ("text,tags\n去上海,O B-city I-city\n", marked("去[上海](city)")),
+        ("text,tags\nOslo,B-city\n", marked("[Oslo](city)")),
+        ("text,label\nturn around,U-turn\n", Utterance("turn around", None, "U-turn")),
+        ('text,spans\n to Oslo,"[[4, 8, ""city""]]"\n', marked(" to [Oslo](city)")),
+        ('text\n[cash]("account")\n', marked("[cash](account)")),
+        (lines({"text": "a", "entities": [[0, 1, "b"]], "cats": ["d", "c"]}), marked("[a](b)", "c#d")),
         ("a O\nb B-to-city\n", marked("a [b](to-city)")),
         ("at:O 6:30:B-time <=> <NULL>", marked("at [6:30](time)")),
         (lines({"annot_utt": "at [time : 6 : 30]"}), marked("at [6 : 30](time)")),
@@ -220,7 +288,8 @@ def test_a_trap_of_a_format(read_text, text, expected):
         ("text\nto [Oslo](city\n", "broken markup"),
         ("text\nto [Oslo] (city)\n", "broken markup"),
         ("text\nat [time: six]\n", "broken markup"),
-        ("text,labels\nto Oslo,O B-city\n", "spans or tags"),
+        ("text,labels\nto Oslo,O O B-city\n", "2 tokens but 3 tags"),
+        ('text,label\nto Oslo,"[{broken"\n', "spans or tags"),
         ("text,intent\nhello, you,greet\n", "3 cells"),
         ("a O\nb O\nc O\nd\n", "tag number 4"),
         ('text\n[a][{"entity": "x"}, {"entity": "y"}]\n', "2 slots"),
@@ -249,7 +318,9 @@ def test_a_row_that_cannot_be_read_surely_is_rejected(read_text, text, cause):
     [
         (lines({"tokens": ["a"], "ner_tags": [0]}), "data:1: .*--tag-names"),
         ("to [Oslo](city),book\nhi,greet\n", "data:1: .*header"),
-        ("text,slots\nhi,x\n", "data:1: .*`slots`"),
+        ("text,Text\nhi,x\n", "data:1: two columns"),
+        ("word,tag\nto,0\nOslo,1\n", "--tag-names"),
+        (lines({"text": "a", "annotations": [{"label": 2, "start_offset": 0, "end_offset": 1}]}), "2=city"),
         ('text,intent\nhi,a\n"to Oslo,b\nhi,c\n', "data:3: .*quote"),
         ('[\n{"text": "a", "spans": []},\n{"text" 5}]', "data:3: not JSON"),
         ('[\n{"text": "a", "spans": []},\n', "ends before"),
@@ -272,7 +343,7 @@ def test_a_rejected_row_keeps_its_content_and_is_no_event_on_a_retry(tmp_path):
 
 def test_a_bad_byte_costs_only_its_own_row(read_text):
     for text in ("text\ncafé\nhi\n", lines({"text": "café", "label": []}, {"text": "hi", "label": []})):
-        error, event = read_text(text, lambda text: text.encode("latin-1"))
+        error, event = read_text(text, lambda text: text.encode("latin-1"), finished=True)
         assert (error.code, event) == ("bad_utf8", Event(marked("hi")))
 
 
@@ -325,7 +396,10 @@ def test_other_ids_still_make_corrections(tmp_path, ids, marks):
     assert [event.numbered for event in read(numbered_file(tmp_path / "a", ids, "a"))] == marks
 
 
-@pytest.mark.parametrize("row", ["word{} O\n\n", '{{"text": "word{}", "label": []}}\n', "[word{}](a)\n"])
+@pytest.mark.parametrize(
+    "row",
+    ["word{} O\n\n", "utterance,intent\nword{},a\n", '{{"text": "word{}", "label": []}}\n', "[word{}](a)\n"],
+)
 def test_a_line_format_streams(tmp_path, row):
     (tmp_path / "data").write_text("".join(map(row.format, range(10_000))))
     tracemalloc.start()
@@ -340,7 +414,13 @@ _letters = st.characters(codec="utf-8", exclude_categories=["Cc", "Zl", "Zp"]) |
 )
 _names = st.text(_letters, min_size=1, max_size=4).map(str.strip).filter(bool)
 _utterances = st.sampled_from(HARD_TEXTS).map(marked) | st.builds(
-    lambda chunks, intent: decode(json.dumps(joined(chunks) | {"intent": intent}).encode()).utterance,
+    lambda chunks, intent: (
+        decode(
+            json.dumps(
+                joined((text, slot and {"label": slot}) for text, slot in chunks) | {"intent": intent}
+            ).encode()
+        ).utterance
+    ),
     st.lists(st.tuples(_names, st.none() | _names) | st.just((" ", None)), min_size=1).filter(
         lambda c: c[0][0] != " " != c[-1][0]
     ),
@@ -366,7 +446,7 @@ def test_what_is_written_reads_back_the_same_or_is_counted_as_left_out(tmp_path_
     ("name", "utterances", "spans"),
     [
         ("spacy-conll2003.iob", 2, 7),
-        ("doccano.jsonl", 2, 1),
+        ("doccano.jsonl", 1, 1),
         ("snips-lights.json", 14, 19),
         ("snips-benchmark.json", 100, 321),
         ("prodigy.jsonl", 372, 303),
@@ -374,5 +454,5 @@ def test_what_is_written_reads_back_the_same_or_is_counted_as_left_out(tmp_path_
     ],
 )
 def test_real_exports(name, utterances, spans):
-    events = [each for each in read(DATA / "formats" / name) if isinstance(each, Event)]
+    events = [each for each in read(DATA / "formats" / name) if isinstance(each, Event) and not each.entry]
     assert (len(events), sum(len(event.utterance.spans) for event in events)) == (utterances, spans)

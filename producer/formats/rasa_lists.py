@@ -1,0 +1,69 @@
+"""Rasa's lookups, synonyms and regexes, as the entries of slots' lists."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from producer.formats.reading import Reading
+from producer.formats.source import Content, Fields, Unread
+from slotstream.errors import BadEvent
+
+
+class Item(NamedTuple):
+    """One line under a `lookup`, a `synonym` or a `regex`."""
+
+    kind: str
+    name: str
+    text: str
+
+
+class RasaLists:
+    """A synonym names no entity. It goes to each one whose examples or lookup have any of its spellings.
+
+    So every file of a project is given to it first. An entry then belongs to the first file that mentions it.
+    """
+
+    def __init__(self, reading: Reading) -> None:
+        self._notes = reading.notes
+        self._items = defaultdict[str, list[Item]](list)
+        self._entities = defaultdict[str, set[str]](set)
+        self._synonyms = defaultdict[str, dict[str, None]](dict)
+        self._values: dict[str, str] = {}
+        self._given: set[tuple[str, str, str]] = set()
+
+    def add(self, file: str, item: Item) -> None:
+        self._items[file].append(item)
+        if item.kind == "lookup":
+            self._entities[item.text.casefold()].add(item.name)
+        elif item.kind == "synonym":
+            self._synonyms[item.name][item.text] = None
+            self._values[item.text.casefold()] = item.name
+
+    def observe(self, example: Fields) -> None:
+        for span in example.get("spans") or ():
+            self._notes.unread(span.keys() & {"group"})
+            entity = span["label"].removesuffix(f".{span['role']}") if "role" in span else span["label"]
+            for spelling in example["text"][span["start"] : span["end"]], span.get("canonical") or "":
+                self._entities[str(spelling).strip().casefold()].add(entity)
+
+    def entries(self, file: str) -> Iterator[Content]:
+        """In an order that does not depend on how the file is laid out."""
+        found, values = set[tuple[str, str, str]](), dict[str, None]()
+        for kind, name, text in self._items[file]:
+            if kind == "regex":
+                found.add((name, "pattern", text))
+            elif kind == "synonym":
+                values[name] = None
+            elif text in self._synonyms or text.casefold() not in self._values:  # Else it is a synonym there.
+                found.add((name, "value", text))
+        for value in values:
+            spellings = [value, *self._synonyms[value]]
+            slots = {slot for each in spellings for slot in self._entities.get(each.casefold(), ())}
+            found.update((slot, "value", value) for slot in slots)
+            if not slots:
+                cause = "no example or lookup shows which slot a synonym is for; add its value to a lookup"
+                yield Unread(BadEvent("bad_field", cause), {"synonym": value, "examples": spellings[1:]})
+        for slot, kind, text in sorted(found - self._given):
+            synonyms = self._synonyms.get(text) if kind == "value" else None
+            yield {"slot": slot, kind: text, "synonyms": synonyms and list(synonyms)}
+        self._given |= found
