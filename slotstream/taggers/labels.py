@@ -68,7 +68,7 @@ class Labels:
 
     def extend(self, examples: Iterable[Utterance]) -> None:
         slots, intents = self.slots, self.intents
-        for _, spans, intent, _ in examples:
+        for _, spans, intent, *_ in examples:
             for _, _, label in spans or ():
                 if label not in slots:
                     slots[label] = len(slots)
