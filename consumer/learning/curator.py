@@ -52,6 +52,8 @@ class Curator:
             )
         with self._metrics.timing("store"), self._store.transaction():
             receipt = self._editor.accept(rows, ruling)
+            if receipt.erased:
+                self._screener.close_empty_disputes()
             self._screener.save()
             save_cursor()
         self._metrics.count_events(self._noting(receipt))

@@ -52,11 +52,11 @@ class Screener:
             return Ruling(), answers
         counts = Counter(TOTALS.read(self._store).labels)
         self._observe(events, answers, self._calibrated(served, reservoir, counts), counts)
+        self._clear_erased(before)
         self._clear_novel(counts)
-        unproven = [
-            each for topic, run in self._screen.runs for each in self._reach_further(topic, run, events)
-        ]
-        ruling = Ruling(unproven={each.place[1:] for each in unproven})
+        ruling = Ruling()
+        for topic, run in self._screen.runs:
+            ruling.unproven |= {each.place[1:]: topic for each in self._reach_further(topic, run, events)}
         firm = {topic for topic, run in self._screen.runs if run.is_firm}
         for event, why in self._screen.changes().items():
             if why is None:
@@ -107,11 +107,14 @@ class Screener:
         if disputes != DISPUTES.read(self._store):
             DISPUTES.write(self._store, disputes)
 
-    def start_again(self) -> None:
-        """After labels have changed their names or meanings, or suspects were settled."""
+    def close_empty_disputes(self) -> None:
         waiting = suspects.topics(self._store)
         for topic in [topic for topic in self._screen.disputes if topic not in waiting]:
             del self._screen.disputes[topic]
+
+    def start_again(self) -> None:
+        """After labels have changed their names or meanings, or suspects were settled."""
+        self.close_empty_disputes()
         self._checker = self._pairs = None
         self._second_opinion.reset()
 
@@ -152,6 +155,17 @@ class Screener:
             has_rare = bool(event.found) and any(counts[label] < WELL_KNOWN for label in labels.labels)
             screen.observe(event, event.labeller, checks, may_be_news=has_rare or bool(event.replaced))
             event.number = screen.count
+
+    def _clear_erased(self, before: int) -> None:
+        """A dispute may rest on events that have since been forgotten or deleted.
+
+        A few such do not end it, or a stream could hide a run by deleting an event now and then.
+        """
+        for topic, run in self._screen.runs:
+            earlier = (each for each in run.fresh if each.number <= before)
+            erased = [each for each in earlier if not suspects.is_kept(self._store, each.place)]
+            if 2 * len(erased) > len(run.fresh):
+                self._screen.clear(topic, run, erased)
 
     def _clear_novel(self, counts: Counter[str]) -> None:
         """The largest first: it has the most evidence, and the new labels that it clears explain others."""
@@ -197,7 +211,7 @@ class Screener:
                     unproven += [each] * self._may_have(each.labels.intent, topic.label)
             if joins:
                 self._screen.join(topic, run, each, each.number)
-        return unproven
+        return unproven if is_open or run.is_firm else []
 
     def _may_have(self, intent: str | None, slot: str | None) -> bool:
         if self._pairs is None:

@@ -113,16 +113,15 @@ class Editor:
         return is_split, receipt
 
     def _trust(self, found: Iterable[Suspect]) -> int:
-        """One that is past a limit goes on waiting. With the last doubt on slots, unproven ones return."""
+        """One that is past a limit goes on waiting."""
         count = 0
         for number, revision, _ in found:
             with suppress(BadEvent):
                 self._intake.trust(revision)
+                for old in list(revisions.current(self._store, *suspects.unproven_with(number))):
+                    self._writer.restore_slots(old)
                 suspects.remove(self._store, number)
                 count += 1
-        if count and not any(topic.kind == "slot" for topic in suspects.topics(self._store)):
-            for old in list(revisions.current(self._store, suspects.UNPROVEN)):
-                self._writer.restore_slots(old)
         return count
 
     def _retract(self, place: Place, doubt: Doubt) -> bool:

@@ -19,6 +19,7 @@ from consumer.store.revisions import Exact, Revision, merged
 from consumer.store.selection import matching_revisions
 from consumer.store.suspects import Doubt, Ruling
 from consumer.store.writer import Holding, Writer
+from policy.screening import Topic
 from slotstream.errors import BadEvent
 from slotstream.events import Event, Row, Skipped, decode_row, id_by_content
 from slotstream.pins import MAX_PINS
@@ -142,9 +143,14 @@ class Intake:
                 "ambiguous", "several examples have this text; give the `id` of the one to correct"
             )
         new = self._admitted(event, new, changed_at)
-        if not doubt and row[:2] in ruling.unproven:
-            new, holding = new._replace(utterance=renamed.with_spans(None)), Holding.AS_IT_IS
-        return self._held_back(new, doubt) or self._writer.add(new, holding)
+        return self._held_back(new, doubt) or self._add(new, holding, ruling.unproven.get(row[:2]))
+
+    def _add(self, new: Revision, holding: Holding, dispute: Topic | None) -> Outcome:
+        if not (suspect := dispute and suspects.newest(self._store, dispute)):
+            return self._writer.add(new, holding)
+        outcome = self._writer.add(new._replace(utterance=new.utterance.with_spans(None)), Holding.AS_IT_IS)
+        suspects.tie_unproven(self._store, new.key, suspect)
+        return outcome
 
     def _held_back(self, new: Revision, doubt: Doubt | None) -> Outcome | None:
         """None if it is trusted. Sending a suspect again does not make it so."""

@@ -31,8 +31,8 @@ class Ruling:
 
     held: dict[tuple[str, int], Doubt] = field(default_factory=dict)
     """The batch's own rows, by source and offset."""
-    unproven: set[tuple[str, int]] = field(default_factory=set)
-    """Its rows that are stored with their slots unknown, since those cannot be trusted or doubted."""
+    unproven: dict[tuple[str, int], Topic] = field(default_factory=dict)
+    """Its rows that are stored with their slots unknown, since a dispute can neither trust nor doubt them."""
     retracted: dict[Place, Doubt] = field(default_factory=dict)
     let_go: list[Place] = field(default_factory=list)
     doubted: set[str | None] = field(default_factory=set)
@@ -119,15 +119,37 @@ def sample(store: Store, topic: Topic, size: int) -> list[Suspect]:
     return list(read(store, numbered(every[:: -(-len(every) // size)])))
 
 
-UNPROVEN = "spans ISNULL AND json_extract(as_sent, '$[0]') NOT NULL"
-"""SQL for the examples whose slots were sent, and are left unknown."""
+def newest(store: Store, topic: Topic) -> int | None:
+    """Of that dispute or, where another has claimed its events, of any."""
+    query = "SELECT id FROM suspects WHERE waiting {} ORDER BY id DESC LIMIT 1"
+    number: int | None = store.value(query.format("AND topic = ?"), _json(topic))
+    return number or store.value(query.format(""))
+
+
+def tie_unproven(store: Store, key: str, number: int) -> None:
+    """The example's slots return if that suspect is trusted, and stay unknown if it goes in any other way."""
+    store.execute("INSERT INTO unproven SELECT ?, id FROM examples WHERE key = ?", (number, key))
+
+
+def unproven_with(number: int) -> Condition:
+    """On examples."""
+    return "id IN (SELECT example FROM unproven WHERE suspect = ?)", number
 
 
 def count_unproven(store: Store) -> int:
-    return int(store.value(f"SELECT count(*) FROM examples WHERE {UNPROVEN}"))
+    tied = "unproven JOIN suspects ON suspects.id = suspect JOIN examples ON examples.id = example"
+    return int(store.value(f"SELECT count(*) FROM {tied} WHERE waiting"))
+
+
+def is_kept(store: Store, place: Place) -> bool:
+    """Whether the event is still stored. A repeat of a suspect is stored at the place of the first."""
+    there = "SELECT 1 FROM {} WHERE key = ?1 AND source = ?2 AND offset = ?3".format
+    query = f"{there('examples')} UNION {there('revisions')} UNION SELECT 1 FROM suspects WHERE key = ?1"
+    return bool(store.value(query, *place))
 
 
 def remove(store: Store, number: int) -> None:
+    store.execute("DELETE FROM unproven WHERE suspect = ?", [number])
     store.execute("DELETE FROM suspects WHERE id = ?", [number])
 
 

@@ -104,6 +104,8 @@ class Writer:
         old, rebuilt = history[-1], list[Revision]()
         for revision in kept:
             renamed = self.renames.applied_to(revision.sent, revision.stored_at)
+            if revision.utterance.spans is None:  # Any that it was sent with are unproven.
+                renamed = renamed.with_spans(None)
             utterance = merged(rebuilt[-1].utterance, renamed) if rebuilt else renamed
             rebuilt.append(revision._replace(utterance=utterance))
         for revision in history:

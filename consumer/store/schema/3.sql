@@ -123,6 +123,9 @@ INSERT INTO suspects (
 ) SELECT '["guard",null,null]', '[]', key, text_key, text, spans, intent, updated_at, source, offset, reading, stored_at, message_key
     FROM examples WHERE set_aside ORDER BY id;
 
+-- Examples whose slots are left unknown, each until the suspect that came before it is trusted.
+CREATE TABLE unproven (suspect INTEGER, example INTEGER, PRIMARY KEY (suspect, example)) WITHOUT ROWID;
+
 -- The user's own test set.
 CREATE TABLE test_examples (
     id         INTEGER PRIMARY KEY,
