@@ -3,11 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from producer.formats.names import split_named
+from producer.formats.names import SPLITS, split_named
 from producer.formats.reading import Reading
 from slotstream.errors import SlotstreamError
 
-_USUAL = ("train", "dev", "test")
 _SHARD_AND_SUFFIX = re.compile(r"([_-]\d+(-of-\d+)?(-[0-9a-f]+)?)?(\..*)?$")
 
 
@@ -16,7 +15,7 @@ def among(names: Sequence[str], reading: Reading) -> dict[str, str]:
 
     One such as `atis.train.iob` counts only beside another split, since it could be about trains.
     """
-    known = {*_USUAL, *map(split_named, reading.splits)}
+    known = {*SPLITS, *map(split_named, reading.splits)}
     whole = {name: split_named(_SHARD_AND_SUFFIX.sub("", name, count=1)) for name in names}
     if found := {name: split for name, split in whole.items() if split in known}:
         return found

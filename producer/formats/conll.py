@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain, dropwhile
 
+from producer.formats import sheets
 from producer.formats.reading import Reading
 from producer.formats.source import Cells, Fields, Found, Source, attempt
 from producer.formats.token_layout import Layout, aligned, layout_of
@@ -19,7 +20,9 @@ _USUAL_COMMENTS = {"text", "intent", "slots", "sent_id"}
 
 def find_layout(source: Source) -> tuple[Layout, str] | None:
     """With the delimiter, where a space stands for unquoted tabs or spaces."""
-    for delimiter in " ;,\t|":
+    _, between = sheets.find_header(source.head) or ("", "\t")
+    # Spaces come late, since they also part the words and the tags within a cell.
+    for delimiter in ";,| \t" if between == "\t" else between:
         if layout := layout_of([_cells(line, delimiter) for line in source.first_lines]):
             return layout, delimiter
     return None
@@ -38,6 +41,8 @@ def from_rows(rows: Iterable[Cells], layout: Layout, reading: Reading) -> Iterat
     reading.notes.unread(layout.unread)
     if layout.header:
         rows = dropwhile(lambda row: row[1] != layout.header, rows)
+    if layout.numbers_sentences:
+        rows = (row for row in rows if any(row[1]))
     first, tokens, comments = 0, list[list[str]](), dict[str, str]()
     for number, given in chain(rows, [(0, [])]):
         is_break = not any(given) or given[0] == "-DOCSTART-" or given == layout.header

@@ -1,10 +1,10 @@
-"""JSON objects that hold a whole dataset: Snips', Rasa's older one, and CLINC150's."""
+"""JSON objects that hold a whole dataset: Snips', Rasa's older one, CLINC150's, or lists of records."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from producer.formats import flat, records
+from producer.formats import flat, marks, names, records
 from producer.formats.rasa_lists import Item, RasaLists
 from producer.formats.reading import Reading
 from producer.formats.source import Content, Fields, Unread
@@ -15,7 +15,11 @@ from slotstream.errors import BadEvent, SlotstreamError
 def read(value: Any, reading: Reading) -> list[Content] | None:
     """None if it is a single record."""
     match value:
-        case {"text": _} | {"tokens": _} | {"data": _}:
+        case {"text": {"0": _}} | {"columns": list(), "data": list()}:
+            raise SlotstreamError(
+                "this is a data frame by columns; write it with `to_json(orient='records')`"
+            )
+        case {"text": _} | {"tokens": _} | {"data": dict() | str()}:
             return None
         case {"luis_schema_version": _}:
             raise SlotstreamError("this is a LUIS app; `rasa data convert nlu` makes Rasa YAML of it")
@@ -31,6 +35,9 @@ def read(value: Any, reading: Reading) -> list[Content] | None:
             name, contents = "snips", _snips(value, {}, reading)
         case dict() if _holds_lists(value, lambda each: flat.holds(each, str) and len(each) == 2):
             name, contents = "clinc150", _clinc(value, reading)
+        case dict() if lists := _lists_of_records(value):
+            reading.notes.unread(value.keys() - lists.keys() - {"classes", "version", "schema"})
+            return list(_listed(lists, reading))
         case _:
             return None
     reading.notes.formats.add(name)
@@ -47,6 +54,30 @@ def _holds_lists(value: Fields, fits: Callable[[Any], bool]) -> bool:
     return any(value.values()) and all(
         isinstance(each, list) and all(map(fits, each)) for each in value.values()
     )
+
+
+def _lists_of_records(value: Fields) -> Fields:
+    if any(isinstance(value[key], str) for key in names.among(value, names.TEXTS + names.VAGUE_TEXTS)):
+        return {}
+    return {key: each for key, each in value.items() if _are_records(each) and not marks.are_marks(each)}
+
+
+def _are_records(value: Any) -> bool:
+    """A chunk of a Snips utterance has a text too, and an `entity` for a label."""
+    match value:
+        case [[str(), dict()], *_]:
+            return True
+        case [dict() as first, *_]:
+            labels = names.among(first.keys() - {"entity"}, names.INTENTS + names.SLOTS)
+            return bool(labels and names.among(first, names.TEXTS + names.TOKENS))
+    return False
+
+
+def _listed(lists: Fields, reading: Reading) -> Iterator[Content]:
+    for name, listed in lists.items():
+        is_wanted = reading.wants(name) or names.split_named(name) not in names.SPLITS
+        for record in listed:
+            yield from records.read(record, reading) if is_wanted else [records.OTHER_SPLIT]
 
 
 def _clinc(splits: Fields, reading: Reading) -> Iterator[Content]:
@@ -82,7 +113,7 @@ def _rasa(data: Fields, reading: Reading) -> Iterator[Content]:
     lists = RasaLists(reading)
     for example in data.get("common_examples") or ():
         (content,) = records.converted(flat.read, "rasa", example, reading)
-        if isinstance(content, dict):
+        if isinstance(content, dict) and (content.get("spans") or not example.get("entities")):
             lists.observe(content := content | {"spans": Marks(content.get("spans") or ())})
         yield content
     for each in data.get("entity_synonyms") or ():

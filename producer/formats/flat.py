@@ -61,6 +61,8 @@ class _Record:
         spaced = " ".join(tokens or ()) if text is None else text
         fields = self._spans(spaced) or self._tags(text, tokens) or self._markup(spaced, in_sheet)
         fields["intent"] = self._intent(may_be_number="tags" not in fields)
+        if not fields.get("spans") and any(_is_filled(self._left.get(key)) for key in self._columns.slots):
+            fields["spans"] = None  # It has slots, in a form that is not read.
         fields["partial"] = str(self._left.pop("partial", "")).casefold() in ("true", "1", "yes")
         self._reading.notes.unread(key for key, value in self._left.items() if value not in ([], {}))
         return fields
@@ -71,7 +73,9 @@ class _Record:
             text, tokens = None, text
         tokens = tokens.split() if isinstance(tokens, str) else tokens if holds(tokens, str) else None
         if text is None and tokens is None:
-            raise BadEvent("empty_text" if self._columns.text else "bad_field", "it has no `text`")
+            raise BadEvent(
+                "empty_text" if self._columns.text else "bad_field", "it has no `text` beside its labels"
+            )
         return text, tokens
 
     def _spans(self, text: str) -> Fields | None:
@@ -145,6 +149,10 @@ def one_intent(intents: Iterable[str]) -> str:
 
 def holds(items: object, kind: type) -> bool:
     return isinstance(items, list) and bool(items) and isinstance(items[0], kind)
+
+
+def _is_filled(value: object) -> bool:
+    return isinstance(value, list | dict) and bool(value)
 
 
 def is_empty(value: object) -> bool:

@@ -29,6 +29,8 @@ def _as_task(row: Fields, reading: Reading) -> Fields:
     data = {
         key: value for key, value in row.items() if not (flat.is_empty(value) or names.is_bookkeeping(key))
     }
+    if broken := [key for key, value in data.items() if isinstance(value, str) and value.startswith('[{"')]:
+        raise BadEvent("bad_label", f"its `{broken[0]}` begins like a list of spans, and is not JSON")
     results = []
     for key in names.among(data, names.INTENTS):
         if isinstance(data[key], str | dict):
@@ -46,29 +48,43 @@ def _as_task(row: Fields, reading: Reading) -> Fields:
 
 
 def _annotation(data: Fields, results: list[Fields], reading: Reading) -> list[Fields]:
-    regions, choices, unread = [], defaultdict[str, list[str]](list), []
-    for result in results:
-        value, control = result.get("value", {}), result.get("from_name") or result.get("type", "")
-        if "start" in value and (value.get("labels") or value.get("paragraphlabels")):
+    regions, choices, unread, lacks_some = [], defaultdict[str, list[str]](list), [], False
+    values = [result.get("value", {}) for result in results]
+    labelled = {_place(value) for value in values if _has_labels(value)}
+    for result, value in zip(results, values, strict=True):
+        control = result.get("from_name") or result.get("type", "")
+        chosen = value.get("choices") or ["/".join(path) for path in value.get("taxonomy") or ()]
+        is_bare_region = "start" in value and _place(value) not in labelled
+        if _has_labels(value):
             regions.append(value)
+        elif is_bare_region and value.get("taxonomy") and "startOffset" not in value:
+            regions.append(value | {"labels": chosen})
         elif "start" not in value and value.keys() & {"choices", "taxonomy"}:
-            choices[control] += value.get("choices") or ["/".join(path) for path in value["taxonomy"]]
+            choices[control] += chosen
         else:
             unread.append(control)
+            lacks_some |= is_bare_region  # As one in HTML is, whose offsets are not into the text.
     text = data[_text_key(data, results)]
     controls = list(choices) if len(choices) == 1 else names.among(choices, names.INTENTS)
     is_one_text = isinstance(text, str) or len(text) == 1  # A whole dialogue's intent is no single turn's.
     intent = flat.one_intent(choices.pop(controls[0])) if controls and is_one_text else None
     reading.notes.unread([*unread, *choices])
-    if isinstance(text, str):
-        return [{"text": text, "spans": _spans(text, regions, reading), "intent": intent}]
-    turns = []
-    for turn, own in zip(text, _by_turn(regions, len(text)), strict=True):
-        spans = _spans(turn["text"], own, reading)  # Often only one speaker's turns are annotated.
-        turns.append(
-            {"text": turn["text"], "spans": spans if spans or is_one_text else Blank(), "intent": intent}
-        )
-    return turns
+    texts = [text] if isinstance(text, str) else [turn["text"] for turn in text]
+    groups = [regions] if isinstance(text, str) else _by_turn(regions, len(text))
+    # Often only one speaker's turns are annotated.
+    none = None if lacks_some else Marks() if is_one_text else Blank()
+    return [
+        {"text": each, "spans": _spans(each, own, reading) or none, "intent": intent, "partial": lacks_some}
+        for each, own in zip(texts, groups, strict=True)
+    ]
+
+
+def _has_labels(value: Fields) -> bool:
+    return "start" in value and bool(value.get("labels") or value.get("paragraphlabels"))
+
+
+def _place(value: Fields) -> tuple[object, ...]:
+    return tuple(map(value.get, ("start", "end", "startOffset", "endOffset")))
 
 
 def _spans(text: str, regions: list[Fields], reading: Reading) -> Marks:

@@ -23,6 +23,7 @@ INTENTS = _listed("intent intent_name intent_label label_text cats label categor
 SLOTS = _listed(
     "ner_tags slot_labels slot_tags slots ner bio iob spans ents entities entity annotations tags label"
 )
+SPLITS = ("train", "dev", "test")
 _BOOKKEEPING = _listed(
     "id idx index meta metadata comments created_at updated_at annotation_id annotator lead_time agreement "
     "locale language worker_id sents options config answer view_id sessions versions score priority"

@@ -34,17 +34,17 @@ class RasaLists:
     def add(self, file: str, item: Item) -> None:
         self._items[file].append(item)
         if item.kind == "lookup":
-            self._entities[item.text.casefold()].add(item.name)
+            self._entities[_plain(item.text)].add(item.name)
         elif item.kind == "synonym":
             self._synonyms[item.name][item.text] = None
-            self._values[item.text.casefold()] = item.name
+            self._values[_plain(item.text)] = item.name
 
     def observe(self, example: Fields) -> None:
         for span in example.get("spans") or ():
             self._notes.unread(span.keys() & {"group"})
             entity = span["label"].removesuffix(f".{span['role']}") if "role" in span else span["label"]
             for spelling in example["text"][span["start"] : span["end"]], span.get("canonical") or "":
-                self._entities[str(spelling).strip().casefold()].add(entity)
+                self._entities[_plain(str(spelling))].add(entity)
 
     def entries(self, file: str) -> Iterator[Content]:
         """In an order that does not depend on how the file is laid out."""
@@ -54,11 +54,11 @@ class RasaLists:
                 found.add((name, "pattern", text))
             elif kind == "synonym":
                 values[name] = None
-            elif text in self._synonyms or text.casefold() not in self._values:  # Else it is a synonym there.
+            elif text in self._synonyms or _plain(text) not in self._values:  # Else it is a synonym there.
                 found.add((name, "value", text))
         for value in values:
             spellings = [value, *self._synonyms[value]]
-            slots = {slot for each in spellings for slot in self._entities.get(each.casefold(), ())}
+            slots = {slot for each in spellings for slot in self._entities.get(_plain(each), ())}
             found.update((slot, "value", value) for slot in slots)
             if not slots:
                 cause = "no example or lookup shows which slot a synonym is for; add its value to a lookup"
@@ -67,3 +67,7 @@ class RasaLists:
             synonyms = self._synonyms.get(text) if kind == "value" else None
             yield {"slot": slot, kind: text, "synonyms": synonyms and list(synonyms)}
         self._given |= found
+
+
+def _plain(spelling: str) -> str:
+    return " ".join(spelling.casefold().split())

@@ -17,6 +17,9 @@ _BY_BYTES = {
 _BY_LINE = {
     r"## *(intent|synonym|regex|lookup) *:": "Rasa's old Markdown; Rasa 2's `data convert nlu` makes YAML",
     r"type: *(intent|entity)\s*$": "Snips YAML; `snips-nlu generate-dataset` makes JSON of it",
+    r"__label__\S+ ": "fastText's format; export the labelled texts as CSV or JSON Lines",
+    r"(\S+\|(O|[BI]-\S+) +)+\S+\|(O|[BI]-\S+)\s*$": "spaCy's `word|tag` IOB; `spacy convert` takes it",
+    r"BOS .* EOS\t": "ATIS in its .iob form; name the dataset `atis`, or make seq.in and seq.out of it",
     r"T\d+\t\S+ \d+ \d+": "brat's standoff; its `anntoconll.py` makes CoNLL of it",
     r"\s*<(\?xml|!doctype html|html\b)": "XML or HTML; export the labelled texts as CSV, JSON Lines or CoNLL",
     r"(stories|rules|intents|pipeline|policies):": "a Rasa file without examples; name the project's folder",

@@ -26,6 +26,8 @@ class Layout(NamedTuple):
     tag: int
     sentence: list[int]
     """An utterance ends where one of these changes."""
+    numbers_sentences: bool
+    """Its header says so, and an empty row then ends nothing."""
     position: int | None
     """Or where this numbering begins again."""
     intent: int | None
@@ -66,6 +68,7 @@ def layout_of(rows: list[list[str]]) -> Layout | None:
         token,
         tag,
         sentence,
+        numbers_sentences=any(titles[n].startswith(("sent", "utt")) for n in sentence if header),
         position=numeric[0] if numeric and not sentence else None,
         intent=intent,
         has_prefixes=not (slots and all(map(_BARE_SLOT.fullmatch, slots))),
