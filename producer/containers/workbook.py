@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from functools import partial, reduce
 from typing import IO
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    PasswordError,
+    SheetVisibleEnum,
+)
 
 from producer.containers import splits, tables
 from producer.formats.cells import Converted
@@ -17,6 +24,7 @@ from slotstream.errors import SlotstreamError
 MAX_BYTES, MAX_CELLS = 500_000_000, 50_000_000
 _FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d+)"[^>/]*>')
 _WAY_OUT = "save the sheet as CSV UTF-8"
+_Ranges = list[tuple[tuple[int, int], tuple[int, int]]]
 
 
 def is_one(archive: zipfile.ZipFile) -> bool:
@@ -53,7 +61,9 @@ def read(name: str, file: IO[bytes], reading: Reading) -> Iterator[tuple[str, It
                 reading.notes.left_out.add(
                     f"{place} ({'of another --split' if title in shown else 'hidden'})"
                 )
-            elif found := tables.read(place, _rows(sheet := book.get_sheet_by_name(title)), reading):
+                continue
+            sheet, merged = _sheet(book, title)
+            if found := tables.read(place, _rows(sheet, merged), reading):
                 reading.notes.formats.add("workbook")
                 was_read = True
                 yield place, found
@@ -62,19 +72,26 @@ def read(name: str, file: IO[bytes], reading: Reading) -> Iterator[tuple[str, It
     except PasswordError:
         raise SlotstreamError(f"{name} has a password; save it without one") from None
     except CalamineError as error:
-        raise Unreadable(
-            f"{name} is damaged, or is an Office file and no workbook ({error}); {_WAY_OUT}"
-        ) from None
+        raise Unreadable(f"{name} is damaged, too large, or no workbook ({error}); {_WAY_OUT}") from None
     if not was_read:
         raise Unreadable(f"{name}: no sheet has a header with a column named `text`")
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[Cells]:
+def _sheet(book: CalamineWorkbook, title: str) -> tuple[CalamineSheet, _Ranges]:
+    """With its merged cells, which are not known in OpenDocument."""
+    try:
+        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        return book.get_sheet_by_name(title, load_merged_cells=False), []
+    return sheet, sheet.merged_cell_ranges
+
+
+def _rows(sheet: CalamineSheet, merged: _Ranges) -> Iterator[Cells]:
     """A cell that is merged down a column, as an intent often is, counts for each of its rows."""
     if not sheet.start:
         return
     left = sheet.start[1]
-    merges = {(top, first - left): bottom for (top, first), (bottom, _) in sheet.merged_cell_ranges or ()}
+    merges = {(top, first - left): bottom for (top, first), (bottom, _) in merged}
     carried: dict[int, tuple[int, str]] = {}
     for number, row in enumerate(sheet.iter_rows()):
         cells = [cell if isinstance(cell, str) else _as_typed(cell) for cell in row]

@@ -106,6 +106,17 @@ def test_a_workbooks_sheets_may_be_splits_and_it_may_be_zipped(tmp_path):
     assert read(zipped(tmp_path / "a.zip", {"a.xlsx": path.read_bytes()})) == [OSLO]
 
 
+def test_an_opendocument_workbook_is_read(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in ROWS)
+    files = {
+        "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+        "META-INF/manifest.xml": "<manifest:manifest/>",
+        "content.xml": f'<office:body><table:table table:name="A">{rows}</table:table></office:body>',
+    }
+    assert read(zipped(tmp_path / "a.ods", files)) == [OSLO, HI]
+
+
 def test_a_far_cell_is_refused_before_the_sheet_is_laid_out_in_memory(tmp_path):
     path = write_workbook(tmp_path / "a.xlsx", {"A": [*ROWS, *[[]] * 4000, {"XFD": "stray"}]})
     assert "stray cells" in cli("convert", path, status=1).stderr
