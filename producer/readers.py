@@ -26,7 +26,6 @@ from producer.formats.records import as_json
 from producer.formats.source import Found, Unread
 from slotstream.errors import SlotstreamError
 from slotstream.events import MAX_EVENT_BYTES, Event, Row, Skipped, decode_row, id_by_content
-from slotstream.utterance import digest
 
 STANDARD_INPUT = "-"
 _ROWS_TO_JUDGE_IDS_BY = 10
@@ -145,15 +144,15 @@ def _with_distinct_ids(rows: Iterable[Row]) -> Iterator[Row]:
 
     A row that only adds to the first, as an intent does to slots, is about the same example.
     """
-    # This database moves to a temporary file as it grows. It holds only hashes.
+    # This database moves to a temporary file as it grows. It holds only hashes, good for this process.
     with closing(sqlite3.connect("")) as seen:
         seen.execute("PRAGMA cache_size = -65536")
-        seen.execute("CREATE TABLE firsts (text BLOB PRIMARY KEY, spans BLOB, intent BLOB) WITHOUT ROWID")
+        seen.execute("CREATE TABLE firsts (text INTEGER PRIMARY KEY, spans INTEGER, intent INTEGER)")
         for row in rows:
             event = row.content
             if isinstance(event, Event) and event.id is None and not (event.deleted or event.entry):
                 text, spans, intent, is_partial, _ = event.utterance
-                slots = None if spans is None or is_partial else digest(repr(spans))
-                if not seen.execute(_AGREES, (digest(text), slots, intent and digest(intent))).rowcount:
+                slots = None if spans is None or is_partial else hash(spans)
+                if not seen.execute(_AGREES, (hash(text), slots, intent and hash(intent))).rowcount:
                     row = row._replace(content=event._replace(id=id_by_content(event.utterance)))
             yield row

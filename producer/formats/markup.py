@@ -26,7 +26,7 @@ def joined(chunks: Iterable[Chunk]) -> Fields:
     pieces, spans, length = [], Marks(), 0
     for piece, span in chunks:
         if span:
-            spans.append({"start": length, "end": length + len(piece)} | span)
+            spans.append({"start": length, "end": length + len(piece), **span})
         pieces.append(piece)
         length += len(piece)
     return {"text": "".join(pieces), "spans": spans}
@@ -53,16 +53,17 @@ def from_rasa(marked: str) -> Fields:
     at = 0
     while found := RASA.search(marked, at):
         chunks.append((marked[at : found.start()], None))
-        if found[2]:
-            entity, at = (
-                {"entity": _unquoted(found[2]), "value": found[3] and _unquoted(found[3])},
-                found.end(),
-            )
+        text, name, value = found.groups()
+        if name:
+            span, at = {"label": _unquoted(name)}, found.end()
+            if value:
+                span |= details({"entity": name, "value": _unquoted(value)}, text)
         else:
             entity, at = _entity_in_json(marked, found.end())
-        chunks.append((found[1], {"label": with_role(entity)} | details(entity, found[1])))
+            span = {"label": with_role(entity)} | details(entity, text)
+        chunks.append((text, span))
     chunks.append((marked[at:], None))
-    if any(_BROKEN_RASA.search(piece) for piece, span in chunks if not span):
+    if any("]" in piece and _BROKEN_RASA.search(piece) for piece, _ in chunks[::2]):
         raise BadEvent("bad_field", "broken markup; write [value](slot), with no space or bracket inside it")
     return joined(chunks)
 
@@ -80,7 +81,8 @@ def from_massive(marked: str) -> Fields:
 def from_either(marked: str) -> Fields:
     if "[" not in marked and "]" not in marked:
         return {"text": marked, "spans": Marks()}
-    return (from_massive if _OPENS_MASSIVE.search(marked) and not RASA.search(marked) else from_rasa)(marked)
+    is_massive = ":" in marked and _OPENS_MASSIVE.search(marked) and not RASA.search(marked)
+    return (from_massive if is_massive else from_rasa)(marked)
 
 
 def briefly(utterance: Utterance) -> str:
@@ -109,7 +111,7 @@ def _marked(utterance: Utterance, as_entity: Callable[[str], Fields]) -> str:
 
 
 def _unquoted(name: str) -> str:
-    return found[1] if (found := _QUOTED.fullmatch(name.strip())) else name
+    return found[1].strip() if (found := _QUOTED.fullmatch(name := name.strip())) else name
 
 
 def _entity_in_json(marked: str, start: int) -> tuple[Fields, int]:

@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from producer.formats import flat, label_studio, marks, markup, prodigy
 from producer.formats.flat import holds
 from producer.formats.reading import Reading
@@ -48,7 +50,10 @@ def converted(convert: Convert, dialect: str, record: Any, reading: Reading) -> 
 
 
 def as_json(fields: object) -> bytes:
-    return json.dumps(fields, ensure_ascii=False, default=str).encode(errors="surrogatepass")
+    try:
+        return to_json(fields, fallback=str)
+    except PydanticSerializationError:  # A text that is not Unicode goes on, for the decoder to say so.
+        return json.dumps(fields, ensure_ascii=False, default=str).encode(errors="surrogatepass")
 
 
 def dialect_of(record: Any, reading: Reading) -> str:
