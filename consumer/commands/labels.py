@@ -12,6 +12,7 @@ import click
 
 from consumer.commands.operate import ask, report, wait_for_retrain
 from consumer.store.database import Store, open_for_asking, open_for_reading
+from consumer.store.entry_counts import ENTRY_COUNTS
 from consumer.store.records import RENAMES, SERVED, TOTALS
 from consumer.store.renames import in_force
 from slotstream.cli import options
@@ -86,6 +87,7 @@ def _listing(store: Store) -> dict[str, Any]:
             }
             for name, count in sorted(counts.items())
         }
+    found |= ENTRY_COUNTS.read(store)._asdict()
     renames = in_force(RENAMES.read(store)).values()
     return found | {"renames": [{"kind": each.kind, "old": each.old, "new": each.new} for each in renames]}
 
@@ -109,6 +111,8 @@ def _print(found: dict[str, Any], as_json: bool) -> None:
             out.print(
                 table((kind, "examples", "reservoir F1", "judged on", ""), rows, text_columns=(0, 4)), ""
             )
+    if found["list_values"] or found["patterns"]:
+        click.echo("List values: {list_values}. Patterns: {patterns}.".format(**found))
     for each in found["renames"]:
         click.echo(printable("The {kind} {old} was renamed to {new}.".format(**each)))
 

@@ -99,3 +99,11 @@ def test_a_migration_that_fails_changes_nothing(tmp_path):
 @pytest.mark.parametrize(("layers", "name"), [(2, "2fc333f981014c96"), (1, "2fc333f981014c96-1")])
 def test_an_encoder_keeps_the_folder_that_the_release_gave_it(layers, name):
     assert Recipe(encoder_layers=layers).encoder_folder(Path()) == Path("encoders", name)
+
+
+def test_list_values_and_patterns_are_counted_and_exported(linear, tmp_path):
+    sent = '{"slot":"city","value":"Oslo","synonyms":["OSL"]}\n{"slot":"code","pattern":"[A-Z]+"}\n'
+    (tmp_path / "lists.jsonl").write_text(sent)
+    cli("train", tmp_path / "lists.jsonl", "--state", linear)
+    assert "List values: 1. Patterns: 1." in cli("labels", "--state", linear).stdout
+    assert cli("export", "--state", linear).stdout.endswith(sent)
