@@ -36,7 +36,7 @@ class Notes:
             f"Not read: {self._unread}.": self._unread,
             f"Left out: {self.left_out}.": self.left_out,
             f"{self.unmarked} rows mark no slot, and may never have been annotated for slots. "
-            "If they were, and have none, read the file with --finished.": self.unmarked,
+            "If they were, and have none, give --finished to `convert`, `train` or `produce`.": self.unmarked,
         }
         return [remark for remark, applies in remarks.items() if applies]
 
