@@ -100,7 +100,7 @@ def _is_an_event(record: Fields) -> bool:
     return (
         record.keys() <= _OF_AN_EXAMPLE
         if tags is None
-        else holds(tags, str) and holds(record.get("tokens"), str)
+        else (tags == [] or holds(tags, str)) and holds(record.get("tokens"), str)
     )
 
 
