@@ -13,6 +13,7 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
+from starlette.requests import ClientDisconnect
 
 from consumer.metrics import Metrics
 from consumer.status import Reports
@@ -27,6 +28,7 @@ from slotstream.utterance import Prediction
 _PAGE = Path(__file__).with_name("page")
 _PAGE_POLICY = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
 _RETRY = {"Retry-After": "1"}
+_HUNG_UP = 499  # As nginx counts it. Nobody is left to receive it.
 
 
 class Service:
@@ -108,6 +110,9 @@ def create_app(service: Service, access: Access, batcher: Batcher) -> FastAPI:
         except (HTTPException, NoModel) as error:
             code = getattr(error, "status_code", 503)
             raise
+        except ClientDisconnect:
+            code = _HUNG_UP
+            return Response(status_code=code)
         except Overloaded:
             code = 429
             raise HTTPException(code, "too many texts are waiting; try again", _RETRY) from None

@@ -13,6 +13,7 @@ import uvicorn
 from consumer.web.access import Access
 from consumer.web.app import Service, create_app
 from consumer.web.batcher import Batcher
+from consumer.web.connections import Connection
 from slotstream.errors import SlotstreamError
 
 # A query takes the interpreter lock back after every tensor operation. At Python's usual 5 ms, each of
@@ -43,7 +44,7 @@ def serving(service: Service, access: Access) -> Iterator[str]:
     with listener, closing(Batcher(service.current)) as batcher:
         app = create_app(service, access, batcher)
         config = uvicorn.Config(
-            app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=5
+            app, http=Connection, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=5
         )
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],), name="http")

@@ -2,19 +2,26 @@
 
 import json
 import os
+import resource
 import signal
+import socket
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 
 import httpx
 import pytest
 
 import slotstream
+from consumer.status import FolderReports
 from consumer.store.database import open_for_writing
-from consumer.web import batcher
+from consumer.web import batcher, connections
+from consumer.web.access import Access
+from consumer.web.app import Service
 from consumer.web.batcher import Batcher, Overloaded
+from consumer.web.server import serving
 from slotstream.api import MAX_BODY_BYTES, MAX_TEXTS
 from slotstream.utterance import Prediction
 from tests.support.helpers import DEMO, cli, cli_json, started, write_events
@@ -150,6 +157,50 @@ def test_a_stuck_loop_is_unhealthy_and_still_answers(state):
         write_events(state / "inbox.jsonl", DEMO[800:801])
         daemon.wait_for(lambda: "on one batch" in httpx.get(f"{daemon.url}/healthz").text)
         assert tag(daemon, ["hi"]).status_code == 200
+
+
+HALF_A_REQUEST = b"POST /v1/tag HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{"
+
+
+@pytest.mark.slow
+def test_more_idle_clients_than_open_files_stop_neither_learning_nor_answers(linear):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))
+    with started("consume", linear, preexec_fn=limit_files) as daemon:
+        with ExitStack() as stack:
+            for number in range(2100):
+                client = stack.enter_context(socket.create_connection(("127.0.0.1", daemon.port)))
+                client.sendall(HALF_A_REQUEST * (number % 2))
+            write_events(linear / "inbox.jsonl", DEMO[800:900])
+            daemon.wait_for(lambda: tag(daemon, ["hi"]).json()["results"][0]["version"] == 2)
+            assert daemon.metric("process_open_fds") < 500
+        daemon.wait_for(lambda: daemon.metric("slotstream_queries_total", code="499") > 100)
+        assert daemon.metric("slotstream_queries_total", code="500") == 0
+    assert "Traceback" not in daemon.log.read_text()
+
+
+@pytest.mark.parametrize(
+    "sent", [b"", b"GET /heal", HALF_A_REQUEST], ids=["nothing", "half a line", "half a body"]
+)
+def test_a_client_that_keeps_us_waiting_is_dropped(trained_linear, monkeypatch, sent):
+    monkeypatch.setattr(connections, "PATIENCE_SECONDS", 0.2)
+    with (
+        serving(Service(FolderReports(trained_linear), list), Access()) as address,
+        socket.create_connection(("127.0.0.1", httpx.URL(address).port), timeout=15) as client,
+    ):
+        client.sendall(sent)
+        with suppress(ConnectionResetError):
+            assert client.recv(1) == b""
+
+
+def test_an_answer_that_takes_us_long_is_still_given(trained_linear, monkeypatch):
+    monkeypatch.setattr(connections, "PATIENCE_SECONDS", 1)
+    service = Service(FolderReports(trained_linear), lambda: time.sleep(2.5) or [])
+    with serving(service, Access()) as address:
+        assert httpx.get(f"{address}/v1/status", timeout=60).is_success
 
 
 def test_requests_that_arrive_together_are_tagged_together(monkeypatch):
