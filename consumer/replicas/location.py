@@ -59,7 +59,8 @@ class Location:
     def manifest(self) -> Manifest | None:
         with self._explaining_errors():
             try:
-                content = self._files.cat_file(f"{self._root}/current.json")
+                # Without a start, s3fs first asks for the size, which doubles the requests.
+                content = self._files.cat_file(f"{self._root}/current.json", start=0)
             except FileNotFoundError:
                 return None
         try:

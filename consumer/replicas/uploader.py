@@ -9,6 +9,7 @@ from pathlib import Path
 
 from consumer.replicas.location import Location, Manifest, hash_of
 from consumer.status import FolderReports
+from consumer.store import history
 from consumer.store.database import Store, open_for_reading
 from consumer.store.records import LOCATION, ORIGIN
 from slotstream.checkpoints import Checkpoints
@@ -62,13 +63,12 @@ class Uploader:
         self._thread.join(patience)
 
     def upload(self) -> None:
+        location, reports = self.location, FolderReports(self._state)
+        before = location.manifest()
         with open_for_reading(self._state) as store:
             origin = ORIGIN.read(store)
-        location, reports = self.location, FolderReports(self._state)
-        if (before := location.manifest()) and before.origin != origin:
-            raise SlotstreamError(
-                f"{location.url} has another state folder's model; empty it, or name another"
-            )
+            if before:
+                self._check_is_ours(before, store)
         if (status := reports.status())["version"] is None:
             return
         checkpoint = Checkpoints(self._state).path(status["version"])
@@ -94,6 +94,17 @@ class Uploader:
         )
         for name in there.keys() - manifest.hashes.union(*self._recent):
             location.remove(name)
+
+    def _check_is_ours(self, published: Manifest, store: Store) -> None:
+        """A backup has the same origin, but lacks the decisions that were made after it."""
+        url = self.location.url
+        if published.origin != ORIGIN.read(store):
+            raise SlotstreamError(f"{url} has another state folder's model; empty it, or name another")
+        if published.history and not history.has_made(store, published.history[-1]["time"]):
+            raise SlotstreamError(
+                f"{url} has version {published.version}, from after this folder was copied or backed up; "
+                "to take the replicas back to this folder's model, empty it"
+            )
 
     def _keep_uploading(self) -> None:
         while self._wanted.wait():

@@ -110,6 +110,14 @@ def newest(store: Store) -> int:
     return int(store.value("SELECT coalesce(max(id), 0) FROM decisions"))
 
 
+def has_made(store: Store, time: str) -> bool:
+    """Whether a decision of that very time is this store's, as far as pruning lets it tell."""
+    made_at = "json_extract(entry, '$.time')"
+    if store.value(f"SELECT 1 FROM decisions WHERE {made_at} = ? ORDER BY id DESC LIMIT 1", time):
+        return True
+    return bool(store.value(f"SELECT id > 1 AND {made_at} > ? FROM decisions ORDER BY id LIMIT 1", time))
+
+
 def read(store: Store, last: int | None = None, *, after: int = 0) -> list[Entry]:
     """Oldest first."""
     rows = store.execute(

@@ -8,6 +8,7 @@ from itertools import groupby
 
 import httpx
 import pytest
+import s3fs
 
 import slotstream
 from consumer.replicas.location import Location
@@ -16,6 +17,7 @@ from consumer.replicas.uploader import Uploader, remember
 from consumer.store.database import open_for_writing
 from slotstream.errors import NoModel, SlotstreamError
 from tests.support.helpers import DEMO, cli, cli_json, started, write_events
+from tests.support.loop import learn
 from tests.support.s3 import S3, SECRET
 
 TEXT = "a train from Oslo to Bergen"
@@ -166,6 +168,44 @@ def test_another_folder_or_a_backup_cannot_take_a_location_over(linear, trained_
         assert daemon.process.wait(60) == 1
     assert "another state folder's model" in daemon.log.read_text()
     assert ours.location.manifest() == before
+
+
+def test_a_backup_that_publishes_cannot_take_the_replicas_back_unasked(linear, tmp_path):
+    (ours := uploader(linear, tmp_path / "shared")).upload()
+    cli("backup", backup := tmp_path / "backup", "--state", linear)
+    uploader(backup, tmp_path / "shared").upload()  # Nothing has happened since.
+    cli("retrain", "--state", linear)
+    before = ours.location.manifest()
+    for start in (800, 900, 1000):  # Even once its version is the higher.
+        with pytest.raises(
+            SlotstreamError, match=rf"has version {before.version}, .* backed up; .* empty it"
+        ):
+            uploader(backup, tmp_path / "shared").upload()
+        learn(backup, DEMO[start : start + 100])
+    assert ours.location.manifest() == before
+    shutil.rmtree(tmp_path / "shared")
+    uploader(backup, tmp_path / "shared").upload()
+    assert ours.location.manifest().version == slotstream.load(backup).version
+
+
+def test_a_location_that_is_older_than_every_kept_decision_is_still_ours(linear, tmp_path, monkeypatch):
+    monkeypatch.setattr("consumer.store.history.MOST_KEPT", 1)
+    (ours := uploader(linear, tmp_path / "shared")).upload()
+    learn(linear, DEMO[800:1000])
+    ours.upload()
+    assert ours.location.manifest().version == 3
+
+
+def test_a_look_at_s3_is_one_request(s3, linear, monkeypatch):
+    (ours := uploader(linear, "s3://models/idle")).upload()
+    calls, call = [], s3fs.S3FileSystem._call_s3
+    monkeypatch.setattr(
+        s3fs.S3FileSystem,
+        "_call_s3",
+        lambda self, name, *a, **k: calls.append(name) or call(self, name, *a, **k),
+    )
+    assert ours.location.manifest().version == 1
+    assert calls == ["get_object"]
 
 
 @pytest.mark.parametrize(
