@@ -3,6 +3,7 @@
 Ray ends a driver whose cluster is lost, so the driver is a process of its own, and its parent can fall back.
 """
 
+import os
 import pickle
 import tempfile
 import time
@@ -53,7 +54,7 @@ class Cluster:
             pickle.dump(Work(pickle.dumps(call), list(map(pickle.dumps, parts)), can_use_gpu), work)
             work.seek(0)
             command = "ray-driver", f"--ray-address={self.address}"
-            driver = Child(command, log, heartbeat, SILENCE_LIMIT_SECONDS, [work, results])
+            driver = Child(command, log, heartbeat, SILENCE_LIMIT_SECONDS, [work, results], **_auth_mode())
             with closing(driver):
                 while not driver.has_ended():
                     progress(driver.done)
@@ -70,3 +71,10 @@ class Cluster:
         why = said[-1].removeprefix("Error: ") if said else f"its driver ended: {driver.failure}"
         self.falling_back(f"Training on this machine, since Ray at {self.address} failed: {why}")
         return None
+
+
+def _auth_mode() -> dict[str, str]:
+    """Ray's client wants a token unless it is told otherwise, even for a cluster that has none."""
+    is_chosen = any(map(os.environ.get, ("RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH")))
+    has_file = os.access(os.path.expanduser("~/.ray/auth_token"), os.F_OK)  # noqa: PTH111 (never raises)
+    return {} if is_chosen or has_file else {"RAY_AUTH_MODE": "disabled"}

@@ -1,8 +1,10 @@
 """Retrains and sweeps on a real Ray cluster of two nodes, on loopback."""
 
 import json
+import os
 import secrets
 import signal
+import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -13,7 +15,7 @@ import slotstream
 from slotstream.checkpoints import Checkpoints
 from slotstream.taggers.neural import ensemble
 from tests.broker import free_port
-from tests.support.helpers import DEMO, cli, cli_json, f1_on, started, wait_for, write_events
+from tests.support.helpers import COMMAND, DEMO, cli, cli_json, f1_on, started, wait_for, write_events
 
 pytestmark = pytest.mark.slow
 
@@ -74,10 +76,10 @@ class Ray:
 
 
 @contextmanager
-def two_nodes():
+def two_nodes(**variables):
     with ExitStack() as stack:
         patch = stack.enter_context(pytest.MonkeyPatch.context())
-        for name, value in VARIABLES.items():
+        for name, value in (VARIABLES | variables).items():
             patch.setenv(name, value)
         yield Ray(stack)
 
@@ -161,3 +163,15 @@ def test_train_falls_back_at_once_when_nothing_listens(linear, tmp_path):
     result = cli("train", source, "--state", linear, "--ray-address", f"127.0.0.1:{free_port()}")
     assert "Connection refused" in result.stderr
     assert cli_json("status", "--state", linear)["version"] == 2
+
+
+def test_a_cluster_without_tokens_needs_no_setting(linear, tmp_path):
+    with two_nodes(RAY_AUTH_MODE="disabled") as cluster:
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_AUTH")}
+        events = write_events(tmp_path / "events.jsonl", DEMO[800:810])
+        command = COMMAND, "train", events, "--state", linear, "--ray-address", cluster.client_address
+        result = subprocess.run(
+            command, env=environment | {"HOME": str(tmp_path)}, capture_output=True, text=True
+        )
+    assert result.returncode == 0
+    assert "this machine" not in result.stderr
