@@ -7,6 +7,7 @@ Each is one safetensors file with its description as JSON in the header, so load
 import json
 import logging
 import math
+import shutil
 import time
 from contextlib import suppress
 from dataclasses import asdict
@@ -180,3 +181,15 @@ class Checkpoints:
             recent.append(keep_while_recent)
         for version in set(versions) - {*keep, *versions[-_KEEP_NEWEST:], *recent}:
             self.path(version).unlink()
+
+    def prune_encoders(self, in_use: Recipe) -> None:
+        """Remove those that neither this recipe nor a kept checkpoint needs."""
+        wanted = in_use.encoder_folder(self._state)
+        unused = set(wanted.parent.glob("*")) - {wanted}
+        for version in self.versions() if unused else ():
+            with suppress(safetensors.SafetensorError, ValueError, KeyError, TypeError):  # It is damaged.
+                with safetensors.safe_open(self.path(version), "numpy") as file:
+                    recipe = Recipe.stored_in(json.loads(file.metadata()["slotstream"])["recipe"])
+                unused.discard(recipe.encoder_folder(self._state))
+        for folder in unused:
+            shutil.rmtree(folder, ignore_errors=True)

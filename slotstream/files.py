@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from slotstream.errors import SlotstreamError
@@ -23,14 +23,25 @@ def write_atomically(path: Path, content: bytes) -> None:
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yields a folder to fill, for its owner alone, which becomes `path` if all goes well."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise SlotstreamError(f"{path} exists; name a new or empty folder")
-    path = path.resolve()
+    path, named = path.resolve(), path
+    # An empty folder is filled from within: it may be a mount point, or in a folder that is read-only.
+    if exists := path.exists():
+        if not path.is_dir() or any(each.name != "lost+found" for each in path.iterdir()):
+            raise SlotstreamError(f"{named} exists; name a new or empty folder")
+        with suppress(PermissionError):  # It is another user's.
+            path.chmod(0o700)
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = Path(tempfile.mkdtemp(".partial", f".{path.name}-", path.parent))
+    partial = Path(tempfile.mkdtemp(".partial", f".{path.name}-", path if exists else path.parent))
     try:
         yield partial
-        move_into_place(partial, path)
+        if exists:
+            # What readers look for comes last: the checkpoints, then the store.
+            for each in sorted(
+                partial.iterdir(), key=lambda each: (each.is_file(), each.name == "checkpoints")
+            ):
+                move_into_place(each, path / each.name)
+        else:
+            move_into_place(partial, path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 

@@ -1,5 +1,6 @@
 """`slotstream backup`."""
 
+import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -27,9 +28,9 @@ def backup(target: Path, state: Path) -> None:
             raise SlotstreamError(
                 f"the served checkpoint of {state} is missing; `slotstream consume` mends that"
             )
-        for name in ("encoders", "unlabelled"):
-            if (state / name).exists():
-                shutil.copytree(state / name, folder / name, ignore=shutil.ignore_patterns("*.partial"))
+        for file in (*state.glob("encoders/*/*"), *state.glob("unlabelled/*")):
+            if ".partial" not in (file.suffix, file.parent.suffix):
+                _copy_file(file, folder / file.relative_to(state))
     click.echo(f"Copied {state} to {target}.")
 
 
@@ -38,14 +39,21 @@ def _copy(store: Store, folder: Path) -> bool:
     theirs, ours = Checkpoints(store.state), Checkpoints(folder)
     with store.transaction():
         if served := SERVED.read(store):
-            ours.path(0).parent.mkdir(exist_ok=True)
             for version in reversed(theirs.versions()):
                 if version <= NEWEST_VERSION.read(store):
-                    with suppress(FileNotFoundError):
-                        shutil.copy2(theirs.path(version), ours.path(version))
+                    _copy_file(theirs.path(version), ours.path(version))
             if not {served.version, served.anchor} <= set(ours.versions()):
                 return False
             ours.serve(Pointer(served.version, served.abandoned))
         with store.copied_to(folder) as copy:
             LOCATION.write(copy, None)  # Else a rollback that is tried on the copy would reach the replicas.
     return True
+
+
+def _copy_file(file: Path, copy: Path) -> None:
+    """With its time, by which checkpoints are pruned, and without its mode, which may be read-only."""
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileNotFoundError):  # It was pruned just now.
+        about = file.stat()
+        shutil.copyfile(file, copy)
+        os.utime(copy, ns=(about.st_atime_ns, about.st_mtime_ns))

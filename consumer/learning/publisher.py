@@ -125,6 +125,7 @@ class Publisher:
             self._checkpoints.serve(Pointer(self.served.version, self._abandoned))
             if not self.is_paused:  # A rollback that went too short a way can then go further.
                 self._checkpoints.prune({self.served.version, self._anchor.version}, self._before_live_fell)
+                self._checkpoints.prune_encoders(self._untrained.recipe)
 
     def keep_served_for_rollback(self) -> None:
         self._before_live_fell = self.served.version if self.served else None

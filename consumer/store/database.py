@@ -1,9 +1,10 @@
 """The SQLite database of a state folder: its connection, format and transactions."""
 
 import errno
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +71,7 @@ def open_for_writing(state: Path) -> Iterator[Store]:
     from filelock import FileLock, Timeout  # It imports asyncio, which `status` has no time for.
 
     state.mkdir(mode=0o700, parents=True, exist_ok=True)  # It will hold what people said.
+    _check_writable(state)
     try:
         lock = FileLock(state / "lock").acquire(blocking=False)
     except Timeout:
@@ -80,6 +82,10 @@ def open_for_writing(state: Path) -> Iterator[Store]:
         connection.execute("PRAGMA cache_size = -131072")  # In KiB: the indexes of a million examples.
         connection.execute("PRAGMA wal_autocheckpoint = 10000")  # Fewer pages would copy each index often.
         connection.execute("PRAGMA journal_size_limit = 67108864")
+        with suppress(UnicodeEncodeError):
+            # VACUUM makes a whole copy. The usual temporary folder may be small, in memory or read-only.
+            folder = str(state.resolve()).replace("'", "''")
+            connection.execute(f"PRAGMA temp_store_directory = '{folder}'")
         _upgrade(connection)
         yield Store(state, connection, "BEGIN IMMEDIATE")  # A deferred one would not wait for a lock.
 
@@ -106,12 +112,26 @@ def open_for_browsing(state: Path) -> Iterator[Store]:
 
 @contextmanager
 def open_for_asking(state: Path) -> Iterator[Store]:
-    """In the newest format, beside a running daemon. Only the `requests` table may be written."""
-    with _existing(state) as connection:
-        if _format(connection) < FORMAT:
+    """In the newest format, beside a running daemon. Changes go through `requests`."""
+    with open_for_reading(state) as store:
+        _check_writable(state)
+        if store.format < FORMAT:
             with open_for_writing(state):
                 pass
-        yield Store(state, connection, "BEGIN")
+        yield store
+
+
+def _check_writable(state: Path) -> None:
+    if not os.access(state, os.W_OK):
+        raise SlotstreamError(
+            f"{state} is read-only; `slotstream backup` can copy it to a folder that is not"
+        )
+
+
+def _address(state: Path) -> str:
+    """Even a reader makes the log's files. Where there are none and it cannot, one file holds it all."""
+    is_frozen = not os.access(state, os.W_OK) and not (state / f"{FILE}-wal").exists()
+    return (state / FILE).absolute().as_uri() + "?immutable=1" * is_frozen
 
 
 @contextmanager
@@ -127,7 +147,8 @@ def _existing(state: Path) -> Iterator[sqlite3.Connection]:
 @contextmanager
 def _connected(state: Path) -> Iterator[sqlite3.Connection]:
     try:
-        with closing(sqlite3.connect(state / FILE, _PATIENCE_SECONDS, isolation_level=None)) as connection:
+        connection = sqlite3.connect(_address(state), _PATIENCE_SECONDS, isolation_level=None, uri=True)
+        with closing(connection):
             if (found := _format(connection)) > FORMAT:
                 raise SlotstreamError(f"{state} has format {found}, from a newer slotstream; upgrade")
             if 0 < found < _FIRST_FORMAT:

@@ -1,10 +1,14 @@
 """How a command reaches the one process that may change a state folder.
 
-It leaves a request in the store. A running daemon answers between two batches; with none, the command
-takes the lock and answers for itself. After a crash a request may be carried out again, which is harmless.
+It leaves a request in a file. A running daemon answers between two batches, on the file's second line; with
+none, the command takes the folder's lock and answers for itself. After a crash a request may be carried out
+again, which is harmless.
 
-A command holds a lock of its own while it waits. The kernel frees that however the command ends, so the
-request of a command that was killed is dropped.
+Requests stay out of the store so that only one process ever writes to it. Before 3.51.3, SQLite can corrupt
+a database when one connection writes while another copies the log back.
+
+A command locks its file while it waits. The kernel frees that however the command ends, so the request of
+a command that was killed is dropped.
 """
 
 import fcntl
@@ -12,73 +16,101 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from consumer.store.database import InUse, Store
+from consumer.store.database import FILE, InUse, Store
 from slotstream.errors import SlotstreamError
 
 Request = dict[str, Any]
 Answer = dict[str, Any]
 
 _LOOK_EVERY_SECONDS, _LONG_WAIT_SECONDS = 0.05, 5
+_PREFIX = "request-"
 
 
 def ask(
     store: Store, request: Request, answer_alone: Callable[[], None], waiting: Callable[[], None]
 ) -> Answer:
     """`answer_alone` raises InUse while another process holds the lock. `waiting` is called if that lasts."""
-    name, looks = uuid.uuid4().hex, 0
-    with _lock_file(store, name).open("wb") as lock:
-        os.fchmod(lock.fileno(), 0o644)  # The command may run as root, and the daemon not.
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        try:
-            store.execute("INSERT INTO requests (request, lock) VALUES (?, ?)", (json.dumps(request), name))
-            while not (answered := store.value("SELECT answer FROM requests WHERE lock = ?", name)):
-                with suppress(InUse):
-                    answer_alone()
-                    continue
-                time.sleep(_LOOK_EVERY_SECONDS)
-                if (looks := looks + 1) == round(_LONG_WAIT_SECONDS / _LOOK_EVERY_SECONDS):
-                    waiting()
-        finally:
-            _remove(store, name)
+    with _new_file(store.state) as file:
+        asked, looks = _write_line(file, 0, request), 0
+        while not (answered := _line_at(file, asked)):
+            with suppress(InUse):
+                answer_alone()
+                continue
+            time.sleep(_LOOK_EVERY_SECONDS)
+            if (looks := looks + 1) == round(_LONG_WAIT_SECONDS / _LOOK_EVERY_SECONDS):
+                waiting()
     answer: Answer = json.loads(answered)
     if "error" in answer:
         raise SlotstreamError(answer["error"])
     return answer
 
 
+def are_waiting(store: Store) -> bool:
+    return bool(_paths(store.state))
+
+
 def answer_all(store: Store, carry_out: Callable[[Request], Answer]) -> None:
-    for name, request in store.execute("SELECT lock, request FROM requests ORDER BY id").fetchall():
-        if _is_abandoned(store, name):
-            _remove(store, name)
-        elif request:
-            try:
-                answer = carry_out(json.loads(request))
-            except SlotstreamError as error:
-                answer = {"error": str(error)}
-            query = "UPDATE requests SET request = '', answer = ? WHERE lock = ?"
-            store.execute(query, (json.dumps(answer), name))
+    for path in _paths(store.state):
+        try:
+            file = path.open("r+b")
+        except FileNotFoundError:
+            continue
+        with file:
+            if _is_abandoned(file):
+                path.unlink(missing_ok=True)
+            elif (request := _line_at(file, 0)) and not _line_at(file, len(request)):
+                try:
+                    answer = carry_out(json.loads(request))
+                except SlotstreamError as error:
+                    answer = {"error": str(error)}
+                _write_line(file, len(request), answer)
 
 
-def _is_abandoned(store: Store, name: str) -> bool:
+def _paths(state: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted(state.glob(f"{_PREFIX}*"))
+
+
+@contextmanager
+def _new_file(state: Path) -> Iterator[BinaryIO]:
+    """With the store's owner and mode, since the command may run as root and the daemon not."""
+    like = (state / FILE).stat()
+    path = state / f"{_PREFIX}{time.time_ns()}-{uuid.uuid4().hex}"
+    unseen = path.with_name(f".{path.name}")  # Until it is locked.
     try:
-        with _lock_file(store, name).open("rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with unseen.open("x+b") as file:
+            os.fchmod(file.fileno(), like.st_mode)
+            with suppress(PermissionError):
+                os.fchown(file.fileno(), like.st_uid, like.st_gid)
+            fcntl.flock(file, fcntl.LOCK_EX)
+            unseen.rename(path)
+            yield file
+    finally:
+        unseen.unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
+
+
+def _is_abandoned(file: BinaryIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
-    except FileNotFoundError:
-        pass
     return True
 
 
-def _remove(store: Store, name: str) -> None:
-    store.execute("DELETE FROM requests WHERE lock = ?", [name])
-    _lock_file(store, name).unlink(missing_ok=True)
+def _write_line(file: BinaryIO, offset: int, content: dict[str, Any]) -> int:
+    file.seek(offset)
+    written = file.write(json.dumps(content).encode() + b"\n")
+    file.flush()
+    return written
 
 
-def _lock_file(store: Store, name: str) -> Path:
-    return store.state / f"request-{name}.lock"
+def _line_at(file: BinaryIO, offset: int) -> bytes | None:
+    """None until it is whole."""
+    line, end, _ = os.pread(file.fileno(), os.fstat(file.fileno()).st_size, offset).partition(b"\n")
+    return line + end if end else None

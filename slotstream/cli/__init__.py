@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from slotstream.caches import ensure_writable_cache
 from slotstream.cli.lookup import find
 from slotstream.errors import SlotstreamError
 
@@ -63,6 +64,7 @@ def main() -> None:
     Start with `slotstream demo`. Settings come from flags, then SLOTSTREAM_* variables, then --config.
     """
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    ensure_writable_cache()
     gc.set_threshold(50_000)  # A batch makes that many objects, and no cycles.
     # torch would keep 1,024 compiled kernels, at over 200 MB. Far fewer would cost a tenth of the speed.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "512")

@@ -1,6 +1,9 @@
 """What the Numba kernels share. Their machine code is cached on disk between runs."""
 
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from llvmlite import ir
@@ -8,12 +11,24 @@ from numba import njit, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from slotstream.caches import ensure_writable_cache
+
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
 
 LANES = 16
-compiled = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+_Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 inlined = njit(fastmath=True, error_model="numpy", inline="always")
+
+
+def compiled(function: _Kernel) -> _Kernel:
+    """Numba raises if it finds nowhere to cache. With nowhere at all, each run compiles afresh."""
+    jit = partial(njit, fastmath=True, nogil=True, error_model="numpy")
+    for _ in range(2):
+        with suppress(RuntimeError):
+            return cast(_Kernel, jit(cache=True)(function))
+        ensure_writable_cache()
+    return cast(_Kernel, jit()(function))
 
 
 @inlined
