@@ -32,7 +32,8 @@ services:
   consumer:
     build: .
     restart: unless-stopped
-    stop_grace_period: 1m
+    stop_grace_period: 20s
+    init: true  # As process 1, it would ignore SIGTERM while it starts.
     depends_on:
       kafka: {condition: service_healthy}
     # Only this host and these containers can reach the port. To publish it wider, set SLOTSTREAM_TOKEN.
