@@ -53,7 +53,7 @@ def quiet(state, topic, events, *options):
             while checkpoints.pointer() == before and time.perf_counter() < sent + 10:
                 time.sleep(0.01)
             waits.append(time.perf_counter() - sent)
-            daemon.wait_until_quiet(1.1)
+            daemon.wait_until_quiet()
         busy = processes.facts(daemon.process.pid)["cpu"]
         time.sleep(IDLE_SECONDS)
         return max(waits), 100 * (processes.facts(daemon.process.pid)["cpu"] - busy) / IDLE_SECONDS

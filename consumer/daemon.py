@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
@@ -17,8 +16,10 @@ from consumer.replicas.location import Location
 from consumer.replicas.uploader import Uploader, remember
 from consumer.retrain.process import SubprocessRetrainer
 from consumer.signals import stop_on_signal
-from consumer.sources import MOST_BYTES, Source
+from consumer.sources import Source
+from consumer.sources.batches import POLL_SECONDS, Batches
 from consumer.status import FolderReports
+from consumer.store import requests
 from consumer.store.database import Store, is_out_of_room, open_for_writing
 from consumer.store.history import Entry
 from consumer.store.receipt import MAX_BATCH
@@ -36,10 +37,9 @@ from slotstream.utterance import Utterance
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.2
 _BUSY_BATCH = 10
 _DISK_RETRY_SECONDS = 3
-_LAST_UPLOAD_SECONDS = 20
+_LAST_UPLOAD_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,9 @@ class _Loop:
         self._retrainer = SubprocessRetrainer(
             settings.state, ray_address=settings.ray_address, falling_back=self._falling_back
         )
+        self._batches = self._new_batches()
         watch = service.metrics.watch
-        watch("lag_events", "Events in the source not yet read.", lambda: source.lag)
+        watch("lag_events", "Events in the source not yet stored.", lambda: source.lag + len(self._batches))
         watch("retraining", "1 while a retrain runs.", lambda: self._retrainer.child is not None)
 
     def run(
@@ -122,6 +123,7 @@ class _Loop:
                 ready()
                 while not stopping.is_set() and not self._round(learner, may_finish()):
                     pass
+                self._store_batch(learner, self._batches.close())
                 learner.scrubber.scrub()
                 return
             except Exception as error:
@@ -138,6 +140,7 @@ class _Loop:
         remember(self._store, self._uploader.location if self._uploader else None)
         NAME.write(self._store, self._settings.name)
         self._source.resume(self._store)
+        self._batches = self._new_batches()
         learner = open_learner(
             self._store,
             self._policy,
@@ -153,38 +156,37 @@ class _Loop:
         self._serve(learner.model.warmed() if learner.model else None)
         return learner
 
+    def _new_batches(self) -> Batches:
+        return Batches(self._source, self._policy.batch, self._settings.max_batch, self._settings.batch_wait)
+
     def _round(self, learner: Learner, may_finish: bool) -> bool:
         """Whether to finish."""
-        source = self._source
+        source, batches = self._source, self._batches
         self._health.begin_round()
-        answer_requests(self._store, learner)
-        if rows := self._next_batch(wait=0 if learner.has_work else _POLL_SECONDS):
-            receipt = learner.curator.receive(rows, lambda: source.save_cursor(self._store))
-            source.acknowledge()
-            for row, error in receipt.rejected:
-                log.warning("Rejected %s: %s", row.where, error)
-        learner.observe_pace(busy=len(rows) >= _BUSY_BATCH)
+        if requests.are_waiting(self._store):
+            self._store_batch(learner, batches.close())  # What was sent before a command is stored before it.
+            answer_requests(self._store, learner, source.unwrapper)
+        rows = batches.next(0 if learner.has_work else POLL_SECONDS, hurry=may_finish)
+        if not batches:  # The source's cursor is past the events of an open batch.
+            self._store_batch(learner, rows)
+            learner.observe_pace(busy=len(rows) >= _BUSY_BATCH)
         if learner.has_work:
             learner.update()
         learner.collect_retrain()
         learner.scrubber.scrub_if_rested()
         self._health.end_round()
-        return may_finish and not (rows or learner.has_work or learner.retraining) and source.is_caught_up()
+        is_busy = rows or batches or learner.has_work or learner.retraining
+        return may_finish and not is_busy and source.is_caught_up()
 
-    def _next_batch(self, wait: float) -> list[Row]:
-        """Close at the batch size or after a short wait. Under a backlog, take more, and wait for none."""
-        source, size = self._source, self._policy.batch
-        was_behind, rows = source.lag > 0, source.poll(size, wait)
-        deadline = time.monotonic() + self._settings.batch_wait
-        while rows and sum(len(row.payload) for row in rows) < MOST_BYTES:
-            wanted = max(size, self._settings.max_batch) if source.lag else 0 if was_behind else size
-            left = deadline - time.monotonic()
-            if len(rows) >= wanted or (left <= 0 and not source.lag):
-                break
-            rows += (more := source.poll(wanted - len(rows), min(max(left, 0), _POLL_SECONDS)))
-            if left <= 0 and not more:
-                break
-        return rows
+    def _store_batch(self, learner: Learner, rows: list[Row]) -> None:
+        source = self._source
+        if rows:
+            receipt = learner.curator.receive(rows, lambda: source.save_cursor(self._store))
+            for row, error in receipt.rejected:
+                log.warning("Rejected %s: %s", row.where, error)
+        else:
+            source.save_cursor(self._store)
+        source.acknowledge()
 
     def _decided(self, entry: Entry, model: Model | None) -> None:
         self._serve(model)

@@ -34,7 +34,7 @@ class Health:
         stuck = busy > self._stuck_after and not self._disk_error
         problems = {
             f"the loop has been on one batch for {busy:.0f} seconds": stuck,
-            "the broker is not answering": not self._source.connected,
+            **dict.fromkeys(self._source.problems, True),
             "the replicas are not being published to": self._uploader and self._uploader.failure,
             self._disk_error: self._disk_error,
         }

@@ -28,8 +28,9 @@ _LATER_GAUGES = {  # A replica may follow an older daemon, whose status lacks th
     "test_f1": "The served model's F1 on the user's test set.",
     "test_intent_accuracy": "The served model's intent accuracy on the user's test set.",
     "suspects": "Events that are held back until they are accepted or discarded.",
+    "truncations": "Times that Kafka dropped the end of a partition, as in an unclean leader election.",
 }
-_QUERY_CODES = ("200", "413", "422", "429", "500", "503")
+_QUERY_CODES = ("200", "413", "422", "429", "499", "500", "503")
 _STAGE_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 _RETRAIN_BUCKETS = (2.5, 5, 10, 20, 40, 80, 160, 320, 640, 1800, 3600, 14400)
 _QUERY_BUCKETS = (0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)

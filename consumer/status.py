@@ -68,14 +68,15 @@ def read_status(state: Path) -> dict[str, Any]:
         settings, policy, served = SETTINGS.read(store), POLICY.read(store), SERVED.read(store)
         recent, suspects = history.read(store, last=_DECISIONS_SEARCHED), count_suspects(store)
         examples, rejected = Examples(store), rejections.count_by_code(store)
-        totals = TOTALS.read(store)
+        totals, cursors = TOTALS.read(store), kafka_cursors(store)
         shown = asdict(served) if served else _NOTHING_SERVED
         return {
             "name": NAME.read(store) or state.resolve().name,
             **{name: shown[name] for name in _NOTHING_SERVED},
             "kept_versions": Checkpoints(state).versions(),
             "waiting_offsets": examples.offsets_after(served.position) if served and served.held else [],
-            "lost_events": sum(cursor.lost for cursor in kafka_cursors(store)),
+            "lost_events": sum(cursor.lost for cursor in cursors),
+            "truncations": sum(cursor.truncations for cursor in cursors),
             "examples": totals.examples + suspects.new_examples,
             "stale": totals.stale,
             "held_out": examples.count_held_out(),

@@ -37,10 +37,20 @@ groups:
         annotations:
           summary: Updates are being refused, so the served model is going stale.
       - alert: SlotstreamEventsLost
-        expr: delta(slotstream_lost_events[1h]) > 0
+        # The last sample from before this hour may be days old, if the daemon was down.
+        expr: |
+          slotstream_lost_events > last_over_time(slotstream_lost_events[15d] offset 1h)
+          or delta(slotstream_lost_events[1h]) > 0
         labels: {severity: critical}
         annotations:
           summary: Retention took events before the daemon read them.
+      - alert: SlotstreamLogTruncated
+        expr: |
+          slotstream_truncations > last_over_time(slotstream_truncations[15d] offset 1h)
+          or delta(slotstream_truncations[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Kafka dropped the end of a partition, which may have held unread events.
       - alert: SlotstreamRetrainsFailing
         expr: |
           sum without (kind, reason) (increase(slotstream_decisions_total{reason="failed"}[1h])) > 0

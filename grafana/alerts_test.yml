@@ -33,6 +33,8 @@ tests:
       - {series: 'slotstream_events_total{instance="fine",outcome="added"}', values: 0+100x65}
       - {series: 'slotstream_lost_events{instance="bad"}', values: 0x9 70x55}
       - {series: 'slotstream_lost_events{instance="fine"}', values: 70x65}
+      - {series: 'slotstream_truncations{instance="bad"}', values: 0x9 1x55}
+      - {series: 'slotstream_truncations{instance="fine"}', values: 1x65}
       - {series: 'slotstream_cluster_fallbacks_total{instance="bad"}', values: 0x9 1x55}
       - {series: 'slotstream_cluster_fallbacks_total{instance="fine"}', values: 2x65}
       - {series: 'slotstream_healthy{instance="bad"}', values: 1x4 0x60}
@@ -52,6 +54,7 @@ tests:
           - {labels: '{alertname="SlotstreamSuspectsWaiting",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamPublishingHeld",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamEventsLost",instance="bad"}', value: 1}
+          - {labels: '{alertname="SlotstreamLogTruncated",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamRetrainsFailing",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamClusterLost",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamLagGrowing",instance="bad"}', value: 1}
@@ -66,3 +69,19 @@ tests:
         eval_time: 5m
         exp_samples:
           - {labels: '{alertname="SlotstreamDown"}', value: 1}
+  - name: a loss while the daemon was down for two hours fires for an hour after its return
+    interval: 1m
+    input_series:
+      - {series: 'slotstream_lost_events{instance="bad"}', values: 5x9 _x120 70x90}
+      - {series: 'slotstream_lost_events{instance="fine"}', values: 5x9 _x120 5x90}
+      - {series: 'slotstream_truncations{instance="bad"}', values: 0x9 _x120 1x90}
+      - {series: 'up{job="slotstream"}', values: 1x220}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 135m
+        exp_samples:
+          - {labels: '{alertname="SlotstreamEventsLost",instance="bad"}', value: 1}
+          - {labels: '{alertname="SlotstreamLogTruncated",instance="bad"}', value: 1}
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 200m
+        exp_samples: []

@@ -9,12 +9,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kafka.cluster import collect_hosts
-from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.errors import KafkaError, KafkaTimeoutError, TopicAuthorizationFailedError
 
 from slotstream.errors import SlotstreamError
+from slotstream.kafka_clients import Admin
+
+if TYPE_CHECKING:
+    from slotstream.registry import Registry
 
 TIMEOUT_MS = 10_000
 _TELLING = re.compile("Sasl|(?i:certificate)")
@@ -56,12 +60,15 @@ class Security:
                 self.sasl_password,
             )
         if "SSL" in self.protocol:
-            settings["ssl_context"] = self._tls()
+            settings["ssl_context"] = self.tls()
         return settings
 
-    def _tls(self) -> ssl.SSLContext:
+    def tls(self, *, also_public: bool = False) -> ssl.SSLContext:
+        """`also_public` trusts the system's authorities beside those of `ssl_cafile`."""
         try:
             context = ssl.create_default_context(cafile=self.ssl_cafile)
+            if also_public:
+                context.load_default_certs()
             if self.ssl_certfile:  # With no password at all, OpenSSL would ask for one on the terminal.
                 context.load_cert_chain(self.ssl_certfile, self.ssl_keyfile, self.ssl_password or "")
         except OSError as error:
@@ -77,6 +84,7 @@ class Topic:
     servers: str
     name: str
     security: Security = Security()
+    registry: "Registry | None" = None
 
     def client_settings(self) -> dict[str, Any]:
         return {
@@ -86,25 +94,45 @@ class Topic:
             **self.security.client_settings(),
         }
 
-    def is_listening(self) -> bool:
-        """Ask this first: a client that fails to start leaks a thread."""
-        for host, port, _ in collect_hosts(self._servers):
-            with suppress(OSError), socket.create_connection((host, port), timeout=2):
-                return True
-        return False
+    def admin(self, **settings: Any) -> Admin:
+        if not self._is_listening():
+            raise self._why_unanswered()
+        with self.explaining_errors():
+            return Admin(**self.client_settings(), **settings)
+
+    def describe(self, admin: Admin) -> dict[str, Any]:
+        """It is the first request to go where the brokers say that they are, and not where the user does."""
+        for _ in (addresses := admin.addresses()):  # Each try goes to a broker that has not just failed.
+            with suppress(KafkaError):
+                return dict(admin.describe_topics([self.name])[0])
+        if isinstance(why := self._why_unanswered(), Refused):
+            raise why
+        raise SlotstreamError(
+            f"Kafka at {self.servers} sends its clients on to {', '.join(sorted(addresses.values()))}, "
+            "where nothing answers; check the brokers' advertised.listeners"
+        )
 
     @contextmanager
     def explaining_errors(self) -> Iterator[None]:
         try:
             yield
-        except KafkaTimeoutError as error:
-            raise self.why_unanswered() from error
         except KafkaError as error:
-            raise SlotstreamError(f"Kafka at {self.servers}, topic {self.name!r}: {error}") from error
+            raise self.explain(error) from error
 
-    def why_unanswered(self) -> SlotstreamError:
+    def explain(self, error: Exception) -> SlotstreamError:
+        if isinstance(error, KafkaTimeoutError):
+            return self._why_unanswered()
+        if isinstance(error, TopicAuthorizationFailedError):
+            return Refused(
+                f"Kafka at {self.servers} denies access to topic {self.name!r} (TopicAuthorizationFailed); "
+                "`consume` needs READ on it, and `produce` needs WRITE, and CREATE if it is missing"
+            )
+        cause = error if isinstance(error, KafkaError) else repr(error)
+        return SlotstreamError(f"Kafka at {self.servers}, topic {self.name!r}: {cause}")
+
+    def _why_unanswered(self) -> SlotstreamError:
         # The broker often hangs up before its reason is read, so any recent attempt may be the telling one.
-        causes = [_failures.recent.popleft() for _ in range(len(_failures.recent))]
+        causes = _failures.take()
         cause = next(filter(_TELLING.search, causes), causes[-1] if causes else "")
         hung_up = any("disconnected" in each for each in causes)
         if "SaslAuthenticationFailed" in cause:
@@ -131,6 +159,13 @@ class Topic:
             f"and that it speaks {self.security.protocol}" + (f" ({cause})" if cause else "")
         )
 
+    def _is_listening(self) -> bool:
+        """A client would go on trying until its time is up."""
+        for host, port, _ in collect_hosts(self._servers):
+            with suppress(OSError), socket.create_connection((host, port), timeout=2):
+                return True
+        return False
+
     @property
     def _servers(self) -> list[str]:
         return [server.strip() for server in self.servers.split(",")]
@@ -142,6 +177,10 @@ class _Failures(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.recent = deque[str](maxlen=50)
+
+    def take(self) -> list[str]:
+        taken, self.recent = self.recent, deque(maxlen=self.recent.maxlen)
+        return list(taken.copy())  # Another thread may be adding to it.
 
     def emit(self, record: logging.LogRecord) -> None:
         if "failed" in str(record.msg):

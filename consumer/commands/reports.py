@@ -110,6 +110,10 @@ def _status_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
     rows += [("Problem", problem) for problem in found.get("problems", [])]
     if found["lost_events"]:
         rows.append(("Lost", f"retention took up to {found['lost_events']} events before they were read"))
+    if times := found.get("truncations"):
+        rows.append(
+            ("Truncated", f"Kafka dropped the end of a partition {times} times, with any unread events in it")
+        )
     if stale := found.get("stale"):
         rows.append(("Stale", f"{stale} events were skipped, as corrected, deleted or forgotten since"))
     rows.append(("Rejected", str(found["rejected"])))

@@ -3,7 +3,8 @@
 from functools import partial
 
 from consumer.learning.learner import Learner
-from consumer.store import history, requests, suspects
+from consumer.sources.unwrapping import Unwrapper
+from consumer.store import history, rejections, requests, suspects
 from consumer.store.database import Store
 from consumer.store.readings import next_offset
 from consumer.store.receipt import Outcome
@@ -17,11 +18,12 @@ _FIXES = "fix"
 """The source of the revisions that `slotstream fix` makes."""
 
 
-def answer_requests(store: Store, learner: Learner) -> None:
-    requests.answer_all(store, partial(_carry_out, store, learner))
+def answer_requests(store: Store, learner: Learner, unwrapper: Unwrapper | None = None) -> None:
+    """A daemon gives its source's `unwrapper`, which may know a schema registry."""
+    requests.answer_all(store, partial(_carry_out, store, learner, unwrapper or Unwrapper()))
 
 
-def _carry_out(store: Store, learner: Learner, request: Request) -> Answer:
+def _carry_out(store: Store, learner: Learner, unwrapper: Unwrapper, request: Request) -> Answer:
     if learner.is_paused and request["do"] in _PUBLISHING:
         raise SlotstreamError(f"{store.state} is held by a rollback; run `slotstream resume` first")
     answer: Answer = {}
@@ -57,6 +59,7 @@ def _carry_out(store: Store, learner: Learner, request: Request) -> Answer:
         case "report":
             pass
         case "retry":
+            rejections.unwrap(store, unwrapper.payload)
             answer["outcomes"] = learner.curator.retry_rejections().outcomes
         case other:
             raise SlotstreamError(f"the running daemon cannot do {other!r}; restart it to upgrade it")

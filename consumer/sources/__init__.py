@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from consumer.sources.unwrapping import Unwrapper
 from consumer.store.database import Store
 from slotstream.events import Row
 
@@ -13,7 +14,11 @@ class Source(Protocol):
     name: str
     lag: int
     """Events not yet read, as last estimated."""
-    connected: bool
+    unwrapper: Unwrapper
+
+    @property
+    def problems(self) -> list[str]:
+        """What keeps it from reading."""
 
     def resume(self, store: Store) -> None:
         """Go on from the saved cursor, or from the beginning."""
@@ -22,7 +27,7 @@ class Source(Protocol):
         """Up to `limit` rows, waiting at most about `seconds` for the first."""
 
     def save_cursor(self, store: Store) -> None:
-        """Write down how far `poll` has read."""
+        """Write down how far `poll` has read. That can change with no new row."""
 
     def acknowledge(self) -> None:
         """Called once all that was polled is stored."""

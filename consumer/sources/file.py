@@ -8,16 +8,20 @@ from typing import BinaryIO
 from zlib import crc32
 
 from consumer.sources import MOST_BYTES
+from consumer.sources.unwrapping import Unwrapper
 from consumer.store.database import Store
 from consumer.store.records import FileCursor, file_cursor
 from slotstream.errors import BadEvent
-from slotstream.events import MAX_EVENT_BYTES, Row, decode_row, is_blank, read_line
+from slotstream.events import MAX_EVENT_BYTES, Row, is_blank, read_line
 
 log = logging.getLogger(__name__)
 
 _FINGERPRINT_BYTES = 1024
+_CHUNK_BYTES = 1 << 20
 _NAP_SECONDS = 0.1
+_REST = 100  # Times the last whole check's length, so that a growing file spends 1% of its time on them.
 _UNFINISHED = {"bad_json", "bad_utf8", "too_large"}
+_BEGINNING = FileCursor(0, 0, crc32(b""), crc32(b""))
 
 
 class FileSource:
@@ -26,19 +30,19 @@ class FileSource:
     def __init__(self, path: Path) -> None:
         self._cursor = file_cursor(str(path.resolve()))
         self.name = self._cursor.name
-        self.lag, self.connected = 0, True
+        self.lag, self.unwrapper = 0, Unwrapper()
+        self.problems: list[str] = []
         self._path = path
         self._file = path.open("rb")
-        self._offset = self._lines = 0
-        self._fingerprint = _fingerprint(self._file, 0)
+        self._start_from(_BEGINNING)
         self._at_end = False
 
     def resume(self, store: Store) -> None:
-        beginning = FileCursor(0, 0, _fingerprint(self._file, 0))
-        self._offset, self._lines, self._fingerprint = self._cursor.read(store) or beginning
+        self._start_from(self._cursor.read(store) or _BEGINNING)
 
     def save_cursor(self, store: Store) -> None:
-        self._cursor.write(store, FileCursor(self._offset, self._lines, self._fingerprint))
+        cursor = FileCursor(self._offset, self._lines, self._fingerprint, self._checksum)
+        self._cursor.write_if_changed(store, cursor)
 
     def poll(self, limit: int, seconds: float) -> list[Row]:
         rows = self._read(limit)
@@ -60,16 +64,32 @@ class FileSource:
             log.warning("%s:%d is not a whole event yet, and was left unread", self._path, self._lines + 1)
         self._file.close()
 
-    def _read(self, limit: int) -> list[Row]:
+    def _start_from(self, cursor: FileCursor) -> None:
+        self._offset, self._lines, self._fingerprint, checksum = cursor
+        self._checksum = _checksum(self._file, 0, self._offset) if checksum is None else checksum
+        self._checked_change, self._check_after = 0, 0.0
+
+    def _was_rewritten(self) -> bool:
+        """Its ends are checked each time. An edit between them shows only in a check of all that was read."""
         if _fingerprint(self._file, self._offset) != self._fingerprint:
+            return True
+        change, started = os.fstat(self._file.fileno()).st_ctime_ns, time.monotonic()
+        if change == self._checked_change or started < self._check_after:
+            return False
+        checksum = _checksum(self._file, 0, self._offset)
+        self._checked_change, self._check_after = change, started + _REST * (time.monotonic() - started)
+        return checksum != self._checksum
+
+    def _read(self, limit: int) -> list[Row]:
+        if self._was_rewritten():
             log.warning("%s was replaced or rewritten; reading it from the start", self._path)
-            self._offset = self._lines = 0
+            self._start_from(_BEGINNING)
         rows: list[Row] = []
         self._file.seek(0, os.SEEK_END)  # Drops the read buffer, which may hold rewritten bytes.
         self._file.seek(self._offset)
-        source, stop = str(self._path), self._offset + MOST_BYTES
+        source, start, stop = str(self._path), self._offset, self._offset + MOST_BYTES
         while len(rows) < limit and self._offset < stop and (line := read_line(self._file)):
-            row = None if is_blank(line) else decode_row(source, self._lines + 1, line)
+            row = None if is_blank(line) else self.unwrapper.row(source, self._lines + 1, line)
             ended = line.endswith(b"\n")
             if not ended and row and isinstance(row.content, BadEvent) and row.content.code in _UNFINISHED:
                 break  # The writer may be midway. Whole JSON needs no newline: nothing can extend it.
@@ -79,6 +99,7 @@ class FileSource:
             rows += [row] if row else []
         self._at_end = len(rows) < limit and self._offset < stop
         self._fingerprint = _fingerprint(self._file, self._offset)
+        self._checksum = _checksum(self._file, start, self._offset, self._checksum)
         about = os.fstat(self._file.fileno())  # After reading, so that no line is newer than its time.
         unread = about.st_size - self._offset
         self.lag = 0 if self._at_end else round(unread * self._lines / self._offset)
@@ -93,8 +114,7 @@ class FileSource:
         except FileNotFoundError:
             return False
         old.close()
-        self._offset = self._lines = 0
-        self._fingerprint = _fingerprint(self._file, 0)
+        self._start_from(_BEGINNING)
         return True
 
 
@@ -102,3 +122,9 @@ def _fingerprint(file: BinaryIO, offset: int) -> int:
     """Of the first and last bytes read. Unlike an inode number, it survives a copy of the file."""
     size = min(offset, _FINGERPRINT_BYTES)
     return crc32(os.pread(file.fileno(), size, 0) + os.pread(file.fileno(), size, offset - size))
+
+
+def _checksum(file: BinaryIO, start: int, end: int, before: int = 0) -> int:
+    for offset in range(start, end, _CHUNK_BYTES):
+        before = crc32(os.pread(file.fileno(), min(_CHUNK_BYTES, end - offset), offset), before)
+    return before

@@ -30,6 +30,10 @@ class Record(Generic[T]):
     def write(self, store: Store, value: T) -> None:
         store.execute("REPLACE INTO notes VALUES (?, ?)", (self.name, msgspec.json.encode(value).decode()))
 
+    def write_if_changed(self, store: Store, value: T) -> None:
+        if value != self.read(store):
+            self.write(store, value)
+
 
 @dataclass(frozen=True)
 class LabelScore:
@@ -106,6 +110,9 @@ class FileCursor(NamedTuple):
     offset: int
     lines: int
     fingerprint: int
+    """Of the first and last bytes that were read."""
+    checksum: int | None = None
+    """Of all of them. Format 2 kept none."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +121,10 @@ class KafkaCursor:
     offsets: dict[int, int] = field(default_factory=dict)
     lost: int = 0
     """At most so many events were taken by retention before they were read."""
+    epochs: dict[int, int] = field(default_factory=dict)
+    """The leader epoch of the record before each offset."""
+    truncations: int = 0
+    """Times that Kafka dropped the end of a partition which had been read."""
 
 
 def file_cursor(path: str) -> Record[FileCursor | None]:  # sources.file

@@ -1,7 +1,7 @@
 """Events that could not be learned, kept with their payloads so that they can be mended or retried."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from consumer.store.database import LISTED, Store
@@ -36,6 +36,18 @@ def read(store: Store, last: int | None = None) -> Iterator[Rejection]:
     newest = "SELECT id FROM rejections ORDER BY id DESC LIMIT ?"
     query = f"SELECT {', '.join(Rejection._fields)} FROM rejections WHERE id IN ({newest}) ORDER BY id"
     return map(Rejection._make, store.execute(query, [last or -1]))
+
+
+def unwrap(store: Store, unwrapped: Callable[[bytes], bytes]) -> None:
+    """Replace each payload with the event inside it, where that can now be read."""
+    from slotstream.events import Identity, identity_in
+
+    columns = ", ".join(f"{name} = ?" for name in ("payload", *Identity._fields))
+    with store.transaction():
+        for number, payload in store.execute("SELECT id, payload FROM rejections").fetchall():
+            if (inner := unwrapped(payload)) != payload:
+                query = f"UPDATE OR REPLACE rejections SET {columns} WHERE id = ?"
+                store.execute(query, (inner, *identity_in(inner), number))
 
 
 def count_by_code(store: Store) -> dict[str, int]:

@@ -97,6 +97,7 @@ _login = partial(setting, section=_LOGIN)
 kafka: Decorator = together(
     setting("--bootstrap-servers", metavar="HOST:PORT", help="Kafka brokers, separated by commas."),
     setting("--topic", metavar="NAME", help="The Kafka topic."),
+    setting("--schema-registry", metavar="URL", help="The schema registry, for a topic of Avro."),
     _login(
         "--security-protocol",
         metavar="NAME",
@@ -117,6 +118,8 @@ kafka: Decorator = together(
     _login("--ssl-certfile", type=_FILE, help="Our certificate, for mutual TLS."),
     _login("--ssl-keyfile", type=_FILE, help="Its key, if that is in a file of its own."),
     secret("--ssl-password", "The password of that key.", section=_LOGIN),
+    _login("--schema-registry-username", metavar="NAME", help="The user or API key for the registry."),
+    secret("--schema-registry-password", "Its password or secret.", section=_LOGIN),
 )
 
 
@@ -126,13 +129,17 @@ def take_topic(chosen: dict[str, Any]) -> "Topic | None":
     security = {
         key: chosen.pop(key) for key in list(chosen) if key.startswith(("security_", "sasl_", "ssl_"))
     }
+    url, *login = (chosen.pop(f"schema_registry{part}") for part in ("", "_username", "_password"))
     if bool(servers) != bool(name):
         raise click.UsageError("--bootstrap-servers and --topic go together")
     if not name:
         return None
     from slotstream.broker import Security, Topic
+    from slotstream.registry import Registry
 
-    return Topic(servers, name, Security(**security))
+    access = Security(**security)
+    registry = Registry(url, login[0], login[1], access.tls(also_public=True)) if url else None
+    return Topic(servers, name, access, registry)
 
 
 def either(**given: Any) -> Any:

@@ -39,43 +39,62 @@ def jars():
     return folder
 
 
+SINGLE_NODE = {
+    "auto.create.topics.enable": "false",
+    "offsets.topic.num.partitions": 1,
+    "offsets.topic.replication.factor": 1,
+    "transaction.state.log.num.partitions": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "share.coordinator.state.topic.replication.factor": 1,
+    "share.coordinator.state.topic.min.isr": 1,
+}
+
+
+def required_settings(folder, port, controller, node=1, more_listeners=""):
+    """All else is Kafka's default. Node 1 is also the controller."""
+    listeners = f"PLAINTEXT://127.0.0.1:{port}{more_listeners}"
+    listeners += f",CONTROLLER://127.0.0.1:{controller}" * (node == 1)
+    return {
+        "process.roles": "broker,controller" if node == 1 else "broker",
+        "node.id": node,
+        "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+        "controller.listener.names": "CONTROLLER",
+        "listeners": listeners,
+        "advertised.listeners": listeners,
+        "log.dirs": folder / "data",
+    }
+
+
 class Broker:
     def __init__(
         self, folder, port=None, settings=None, more_listeners="", more_settings=(), formatting_options=()
     ):
-        self.port, controller = port or free_port(), free_port()
-        self.servers = f"127.0.0.1:{self.port}"
         self._log, self._properties = folder / "broker.log", folder / "server.properties"
-        listeners = f"PLAINTEXT://{self.servers},CONTROLLER://127.0.0.1:{controller}{more_listeners}"
-        settings = settings or {
-            "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
-            "controller.listener.names": "CONTROLLER",
-            "listeners": listeners,
-            "advertised.listeners": listeners,
-            "log.dirs": folder / "data",
-            "auto.create.topics.enable": "false",
-            "offsets.topic.num.partitions": 1,
-            "offsets.topic.replication.factor": 1,
-            "transaction.state.log.num.partitions": 1,
-            "transaction.state.log.replication.factor": 1,
-            "transaction.state.log.min.isr": 1,
-            "share.coordinator.state.topic.replication.factor": 1,
-            "share.coordinator.state.topic.min.isr": 1,
-            **dict(more_settings),
-        }
-        self._properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        port = port or free_port()
+        usual = required_settings(folder, port, free_port(), 1, more_listeners) | SINGLE_NODE
+        self.configure(port, settings or usual | dict(more_settings))
         self._java = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", f"{jars()}/*"]
         formatting = ["kafka.tools.StorageTool", "format", "--cluster-id", CLUSTER_ID, *formatting_options]
         subprocess.run([*self._java, *formatting, "-c", self._properties], check=True, capture_output=True)
 
+    def configure(self, port, settings):
+        """For its next start."""
+        self.port, self.servers, self.settings = port, f"127.0.0.1:{port}", settings
+        self._properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+
     def start(self):
+        self.launch()
+        self.wait_until_listening()
+
+    def launch(self):
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
                 [*self._java, "kafka.Kafka", self._properties], stdout=log, stderr=log
             )
-        deadline = time.monotonic() + 90
+
+    def wait_until_listening(self):
+        deadline = time.monotonic() + 120
         while self.process.poll() is None and time.monotonic() < deadline:
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", self.port)) == 0:
@@ -89,12 +108,15 @@ class Broker:
         try:
             self.process.wait(30)
         except subprocess.TimeoutExpired:
-            self.process.kill()
-            self.process.wait()
+            self.kill()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
 
     def __enter__(self):
         self.start()
         return self
 
     def __exit__(self, *_):
-        self.stop()
+        self.kill()  # Its data is thrown away.

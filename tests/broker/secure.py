@@ -28,6 +28,10 @@ class SecureBroker(Broker):
         sasl = "listener.name.sasl_ssl.{}.sasl.jaas.config"
         settings = {
             "listener.security.protocol.map": _PROTOCOLS,
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "allow.everyone.if.no.acl.found": "true",
+            "super.users": "User:ANONYMOUS",
+            "log.cleaner.backoff.ms": 500,
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": folder / "keystore.pem",
             "ssl.truststore.type": "PEM",

@@ -2,10 +2,13 @@
 
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 from collections import Counter
+from contextlib import closing
 
+import httpx
 import pytest
 
 import slotstream
@@ -17,6 +20,7 @@ from tests.support.helpers import (
     DEMO,
     child_of,
     cli,
+    cli_json,
     f1_on,
     has_ended,
     started,
@@ -58,6 +62,40 @@ def test_a_stop_during_a_retrain_leaves_no_orphan_and_a_restart_resumes(state, s
     with started("consume", state) as daemon:
         daemon.wait_for(lambda: daemon.status()["examples"] == 1150)
         assert daemon.wait_for(lambda: daemon.metric("slotstream_events_total")) == 50
+
+
+def test_sigterm_stops_a_daemon_that_is_blocked_and_nothing_is_lost(linear):
+    """It waits a minute for SQLite's lock, and meanwhile runs no Python."""
+    with (
+        started("consume", linear, "--stuck-after", 2) as daemon,
+        closing(sqlite3.connect(linear / "store.sqlite")) as blocker,
+    ):
+        blocker.execute("BEGIN IMMEDIATE")
+        write_events(linear / "inbox.jsonl", DEMO[800:900])
+        daemon.wait_for(lambda: "on one batch" in httpx.get(f"{daemon.url}/healthz").text)
+        daemon.process.terminate()
+        assert daemon.process.wait(30) == 0
+    assert "before the work in hand was done" in daemon.log.read_text()
+    with started("consume", linear, "--until-idle") as daemon:
+        assert daemon.process.wait(120) == 0
+    assert daemon.status()["examples"] == 900
+
+
+@pytest.mark.parametrize("ending", ["a command", signal.SIGTERM, signal.SIGKILL])
+def test_an_open_batch_counts_as_lag_and_is_never_lost(linear, ending):
+    with started("consume", linear, "--batch-wait", 3600) as daemon:
+        write_events(linear / "inbox.jsonl", DEMO[800:810])
+        daemon.wait_for(lambda: daemon.metric("slotstream_lag_events") == 10)
+        assert daemon.status()["examples"] == 800
+        if ending == "a command":
+            cli_json("resume", "--state", linear)
+        else:
+            daemon.process.send_signal(ending)
+            daemon.process.wait(30)
+    assert daemon.status()["examples"] == (800 if ending == signal.SIGKILL else 810)
+    with started("consume", linear, "--until-idle") as daemon:
+        assert daemon.process.wait(120) == 0
+    assert daemon.status()["examples"] == 810
 
 
 def test_a_killed_retrain_leaves_the_old_model_serving_and_backs_off(state):

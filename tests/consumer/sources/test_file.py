@@ -3,8 +3,9 @@ from contextlib import closing
 import pytest
 
 from consumer.sources.file import FileSource
+from consumer.store.records import file_cursor
 from slotstream.events import MAX_EVENT_BYTES, encode
-from tests.support.helpers import DEMO, write_events
+from tests.support.helpers import DEMO, wait_for, write_events
 
 
 @pytest.fixture
@@ -68,3 +69,29 @@ def test_a_rotated_file_is_finished_before_the_new_one(path, source):
     write_events(path.rename(path.with_suffix(".1")), DEMO[3:4])
     write_events(path, DEMO[4:5])
     assert polled(source) + polled(source) == [(4, DEMO[3]), (1, DEMO[4])]
+
+
+@pytest.mark.parametrize("running", [False, True], ids=["while stopped", "while running"])
+def test_an_edit_in_the_middle_that_keeps_the_length_is_seen(path, source, store, running):
+    write_events(path, DEMO[3:60])
+    polled(source, 20), polled(source)
+    source.save_cursor(store)
+    text = DEMO[30].utterance.text
+    with path.open("r+b") as file:
+        file.seek(path.read_bytes().index(encode(DEMO[30])))
+        file.write(encode(DEMO[30]).replace(text.encode(), text.swapcase().encode()))
+    with closing(FileSource(path)) as resumed:
+        resumed.resume(store)
+        found = wait_for(lambda: polled(source), 30) if running else polled(resumed)
+    assert (len(found), found[30][1].utterance.text) == (60, text.swapcase())
+
+
+def test_a_file_that_only_grew_is_not_read_again_from_a_cursor_of_either_format(path, source, store):
+    polled(source)
+    source.save_cursor(store)
+    record = file_cursor(str(path.resolve()))
+    write_events(path, DEMO[3:4])
+    for cursor in (record.read(store), record.read(store)[:3]):
+        record.write(store, cursor)
+        source.resume(store)
+        assert polled(source) == [(4, DEMO[3])]

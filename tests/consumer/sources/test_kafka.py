@@ -1,6 +1,7 @@
 """The producer and the Kafka source against a real broker."""
 
 import shutil
+from collections import Counter
 from contextlib import ExitStack, closing
 
 import httpx
@@ -11,10 +12,10 @@ from consumer.sources.kafka import KafkaSource
 from consumer.store.records import KafkaCursor, kafka_cursor
 from slotstream import broker as connection
 from slotstream.errors import SlotstreamError
-from slotstream.events import encode
+from slotstream.events import Event, encode
 from tests.broker import free_port
 from tests.support.helpers import DEMO, cli, cli_json, started, untimed, wait_for
-from tests.support.kafka import contents, drained, send
+from tests.support.kafka import committed, contents, drained, flags, polled_until, send
 
 
 @pytest.fixture
@@ -25,13 +26,9 @@ def admin(broker):
 
 @pytest.fixture
 def source(topic, monkeypatch):
-    monkeypatch.setattr("consumer.sources.kafka._LOOK_EVERY_SECONDS", 0.2)
+    monkeypatch.setattr("consumer.sources.kafka.watcher.LOOK_EVERY_SECONDS", 0.2)
     with closing(KafkaSource(topic, topic.name)) as source:
         yield source
-
-
-def flags(topic):
-    return "--bootstrap-servers", topic.servers, "--topic", topic.name
 
 
 def test_produce_creates_the_topic_and_delivers_everything(topic, source):
@@ -72,6 +69,76 @@ def test_aborted_transactions_are_not_read_and_their_gaps_are_no_lag(topic, sour
             producer.send(topic.name, encode(event)).get()
             ending()
     assert contents(drained(source)) == DEMO[:2]
+
+
+def test_a_transaction_that_was_read_to_its_end_leaves_no_lag_and_no_loss(topic, admin, linear):
+    send(topic, [])
+    with closing(KafkaProducer(bootstrap_servers=topic.servers, transactional_id=topic.name)) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        producer.send(topic.name, encode(DEMO[800])).get()
+        producer.commit_transaction()
+    partition = TopicPartition(topic.name, 0)
+    wait_for(lambda: admin.list_partition_offsets({partition: -1}, "read_committed")[partition].offset == 2)
+
+    def lost():
+        with started("consume", linear, *flags(topic), "--group", topic.name, "--until-idle") as daemon:
+            assert daemon.process.wait(120) == 0
+        return daemon.status()["lost_events"]
+
+    assert lost() == 0
+    assert committed(topic) == 2
+    admin.delete_records({partition: 2})
+    assert lost() == 0
+    send(topic, DEMO[801:808])
+    admin.delete_records({partition: 9})
+    assert lost() == 7  # Though no event is left to store it with.
+
+
+def test_events_behind_an_open_transaction_are_a_problem(topic, source, monkeypatch):
+    monkeypatch.setattr("consumer.sources.kafka.stalls.STALL_SECONDS", 1)
+    send(topic, [])
+    with closing(KafkaProducer(bootstrap_servers=topic.servers, transactional_id=topic.name)) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        producer.send(topic.name, encode(DEMO[0])).get()
+        send(topic, DEMO[1:2])
+        assert polled_until(source, lambda _: "open transaction" in str(source.problems)) == []
+        producer.abort_transaction()
+    assert contents(polled_until(source, lambda rows: rows and not source.problems)) == DEMO[1:2]
+
+
+def test_a_consumer_that_stalls_is_a_problem_and_is_replaced(topic, source, monkeypatch):
+    monkeypatch.setattr("consumer.sources.kafka.stalls.STALL_SECONDS", 1)
+    send(topic, DEMO[:1])
+    drained(source)
+    stalled = source._reader._consumer
+    stalled.pause(*stalled.assignment())
+    send(topic, DEMO[1:2])
+    assert polled_until(source, lambda _: "has events and sends none" in str(source.problems)) == []
+    assert contents(polled_until(source, lambda rows: rows and not source.problems)) == DEMO[1:2]
+
+
+def test_numbered_files_survive_compaction_and_stay_in_order_with_their_ids(topic, admin):
+    quickly = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"}
+    admin.create_topics({topic.name: {"num_partitions": 3, "configs": quickly}}, wait_for_metadata=True)
+    files = [
+        [Event(each.utterance, str(n), numbered=True) for n, each in enumerate(DEMO[at : at + 9])]
+        for at in (0, 9)
+    ]
+    by_id = [Event(DEMO[50].utterance, str(n)) for n in range(9)]
+    send(topic, [*files[0], *files[1], *by_id, *by_id])
+
+    def once_compacted():
+        send(topic, by_id)  # Only a segment that another follows is compacted.
+        with closing(KafkaSource(topic, topic.name)) as fresh:
+            rows = drained(fresh)
+        read, ends = Counter(row.source for row in rows), {row.source: row.offset + 1 for row in rows}
+        return all(read[name] < end for name, end in ends.items()) and rows
+
+    rows = wait_for(once_compacted)
+    assert {row.content for row in rows if row.content.numbered} == {*files[0], *files[1]}
+    assert len({(row.content.id, row.source) for row in rows}) == 9
 
 
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
@@ -154,12 +221,7 @@ def test_the_daemon_waits_for_the_broker_and_resumes_from_its_own_offsets(broker
     with started("consume", state, *flags(topic), "--group", topic.name) as daemon:
         daemon.wait_for(lambda: daemon.status()["examples"] == 1050)
         assert daemon.wait_for(lambda: daemon.metric("slotstream_events_total")) == 50
-        with closing(KafkaAdminClient(bootstrap_servers=topic.servers)) as admin:
-
-            def committed():
-                return sum(each.offset for each in admin.list_group_offsets(topic.name)[topic.name].values())
-
-            daemon.wait_for(lambda: committed() == 250)
+        daemon.wait_for(lambda: committed(topic) == 250)
 
 
 def test_after_a_topic_is_recreated_offsets_name_only_the_new_events(topic, admin, linear):

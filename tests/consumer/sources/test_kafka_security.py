@@ -9,14 +9,15 @@ from pathlib import Path
 
 import httpx
 import pytest
+from kafka.admin import ACL, ACLFilter, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 
 from consumer.sources.kafka import KafkaSource
 from slotstream import broker as connection
-from slotstream.broker import Security, Topic
+from slotstream.broker import Refused, Security, Topic
 from slotstream.errors import SlotstreamError
 from tests.broker.secure import KEY_PASSWORD, PASSWORD, USER
-from tests.support.helpers import DEMO, child_of, cli, cli_json, started, write_events
-from tests.support.kafka import contents, drained, send
+from tests.support.helpers import DEMO, child_of, cli, cli_json, started, wait_for, write_events
+from tests.support.kafka import contents, drained, polled_until, send
 
 
 def as_user(broker, **changes):
@@ -59,8 +60,11 @@ def test_events_go_there_and_back(broker, topic, login, changes):
 def test_a_wrong_credential_is_named(broker, monkeypatch, login, changes, message):
     monkeypatch.setattr(connection, "TIMEOUT_MS", 1200)
     servers, security = login(broker, **changes)
-    with pytest.raises(SlotstreamError, match=message) as raised:
-        drained(KafkaSource(Topic(servers, "t", security), "g"))
+    with (
+        pytest.raises(SlotstreamError, match=message) as raised,
+        closing(KafkaSource(Topic(servers, "t", security), "g", patience=5)) as source,
+    ):
+        drained(source)
     assert "not-the-password" not in f"{raised.value} {security}"
 
 
@@ -90,6 +94,38 @@ def test_a_refusal_that_is_lost_in_the_hang_up_still_names_the_login(monkeypatch
         threading.Thread(target=server.serve_forever, daemon=True).start()
         security = Security("SASL_PLAINTEXT", sasl_username="user", sasl_password="password")
         source = KafkaSource(Topic(f"127.0.0.1:{server.server_address[1]}", "t", security), "g", patience=0)
-        with pytest.raises(SlotstreamError, match=r"user name or password.*--sasl-mechanism PLAIN"):
-            source.poll(1, 0.1)
+        with (
+            closing(source),
+            pytest.raises(SlotstreamError, match=r"user name or password.*--sasl-mechanism PLAIN"),
+        ):
+            drained(source)
         server.shutdown()
+
+
+def allow(topic, user, operation, kind=ResourceType.TOPIC):
+    """Once a resource has one rule, all else is denied on it."""
+    rule = f"User:{user}", "*", operation, ACLPermissionType.ALLOW, ResourcePattern(kind, topic.name)
+    with closing(topic.admin()) as admin:
+        admin.create_acls([ACL(*rule)])
+        wait_for(lambda: admin.describe_acls(ACLFilter(*rule))[0])
+
+
+def test_write_is_enough_to_produce_and_read_is_enough_to_consume(broker, topic, caplog, monkeypatch):
+    monkeypatch.setattr("consumer.sources.kafka.group._REST_SECONDS", 0.05)
+    servers, security = as_user(broker)
+    secured = Topic(servers, topic.name, security)
+    send(topic, [])
+    allow(topic, "another", ACLOperation.READ)
+    allow(topic, "another", ACLOperation.READ, ResourceType.GROUP)
+    with pytest.raises(Refused, match="needs WRITE"):
+        send(secured, DEMO[:5])
+    allow(topic, USER, ACLOperation.WRITE)
+    send(secured, DEMO[:5])
+    with closing(KafkaSource(secured, topic.name)) as source, pytest.raises(Refused, match="needs READ"):
+        drained(source)
+    allow(topic, USER, ACLOperation.READ)
+    with closing(KafkaSource(secured, topic.name)) as source:
+        assert contents(drained(source)) == DEMO[:5]
+        source.acknowledge()
+        polled_until(source, lambda _: "GroupAuthorizationFailed" in caplog.text)
+        assert source.problems == []
