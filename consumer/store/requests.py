@@ -28,7 +28,7 @@ Request = dict[str, Any]
 Answer = dict[str, Any]
 
 _LOOK_EVERY_SECONDS, _LONG_WAIT_SECONDS = 0.05, 5
-_PREFIX = "request-"
+_PREFIX, _DRAFT = "request-", ".request-"
 
 
 def ask(
@@ -51,11 +51,13 @@ def ask(
 
 
 def are_waiting(store: Store) -> bool:
-    return bool(_paths(store.state))
+    return any(each.name.startswith((_PREFIX, _DRAFT)) for each in store.state.iterdir())
 
 
 def answer_all(store: Store, carry_out: Callable[[Request], Answer]) -> None:
-    for path in _paths(store.state):
+    for draft in store.state.glob(f"{_DRAFT}*"):  # Its command was killed, or else makes another.
+        draft.unlink(missing_ok=True)
+    for path in sorted(store.state.glob(f"{_PREFIX}*")):  # Oldest first.
         try:
             file = path.open("r+b")
         except FileNotFoundError:
@@ -71,27 +73,26 @@ def answer_all(store: Store, carry_out: Callable[[Request], Answer]) -> None:
                 _write_line(file, len(request), answer)
 
 
-def _paths(state: Path) -> list[Path]:
-    """Oldest first."""
-    return sorted(state.glob(f"{_PREFIX}*"))
-
-
 @contextmanager
 def _new_file(state: Path) -> Iterator[BinaryIO]:
-    """With the store's owner and mode, since the command may run as root and the daemon not."""
-    like = (state / FILE).stat()
-    path = state / f"{_PREFIX}{time.time_ns()}-{uuid.uuid4().hex}"
-    unseen = path.with_name(f".{path.name}")  # Until it is locked.
+    """It is a draft until it is locked and has the store's owner, since only the command may run as root."""
+    like, name = (state / FILE).stat(), f"{time.time_ns()}-{uuid.uuid4().hex}"
+    draft, path = state / f"{_DRAFT}{name}", state / f"{_PREFIX}{name}"
     try:
-        with unseen.open("x+b") as file:
-            os.fchmod(file.fileno(), like.st_mode)
-            with suppress(PermissionError):
-                os.fchown(file.fileno(), like.st_uid, like.st_gid)
-            fcntl.flock(file, fcntl.LOCK_EX)
-            unseen.rename(path)
-            yield file
+        while True:
+            with draft.open("x+b") as file:
+                os.fchmod(file.fileno(), like.st_mode)
+                with suppress(PermissionError):
+                    os.fchown(file.fileno(), like.st_uid, like.st_gid)
+                fcntl.flock(file, fcntl.LOCK_EX)
+                try:
+                    draft.rename(path)
+                except FileNotFoundError:
+                    continue
+                yield file
+                return
     finally:
-        unseen.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
         path.unlink(missing_ok=True)
 
 

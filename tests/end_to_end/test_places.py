@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -112,6 +113,35 @@ def test_a_command_never_writes_to_the_store_of_a_daemon(linear):
         asking.join()
         assert (answers, store.value("PRAGMA data_version")) == ([{"do": "report"}], before)
     assert not list(linear.glob("*request*"))
+
+
+@pytest.mark.parametrize("step", ["os.fchmod", "fcntl.flock", "requests._write_line", "requests._line_at"])
+def test_a_command_that_is_killed_at_any_step_leaves_no_file_for_long(store, step):
+    script = f"""
+import fcntl, os, pathlib, signal, sys
+from consumer.store import database, requests
+{step} = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+with database.open_for_asking(pathlib.Path(sys.argv[1])) as store:
+    requests.ask(store, {{"do": "report"}}, print, print)
+"""
+    assert subprocess.run([sys.executable, "-c", script, store.state]).returncode == -signal.SIGKILL
+    assert requests.are_waiting(store)
+    requests.answer_all(store, pytest.fail)
+    assert not list(store.state.glob("*request*"))
+
+
+def test_a_command_whose_draft_is_swept_away_is_still_answered(store, monkeypatch):
+    def answer():
+        requests.answer_all(store, lambda request: request)
+
+    def answer_first(*arguments):
+        monkeypatch.undo()
+        answer()
+        assert not requests.are_waiting(store)
+        os.fchmod(*arguments)
+
+    monkeypatch.setattr(os, "fchmod", answer_first)
+    assert requests.ask(store, {"do": "report"}, answer, print) == {"do": "report"}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")
