@@ -174,7 +174,8 @@ class _Loop:
             learner.update()
         learner.collect_retrain()
         learner.scrubber.scrub_if_rested()
-        self._health.end_round()
+        if not batches:
+            self._health.note_all_written()
         is_busy = rows or batches or learner.has_work or learner.retraining
         return may_finish and not is_busy and source.is_caught_up()
 

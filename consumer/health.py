@@ -13,13 +13,13 @@ log = logging.getLogger(__name__)
 class Health:
     def __init__(self, source: Source, uploader: Uploader | None, stuck_after: float) -> None:
         self._source, self._uploader, self._stuck_after = source, uploader, stuck_after
-        self._round_began: float | None = None
+        self._began, self._doing = time.monotonic(), "the daemon has been starting"
         self._disk_error = ""
 
     def begin_round(self) -> None:
-        self._round_began = time.monotonic()
+        self._began, self._doing = time.monotonic(), "the loop has been on one batch"
 
-    def end_round(self) -> None:
+    def note_all_written(self) -> None:
         if self._disk_error:
             log.info("The disk has room again")
             self._disk_error = ""
@@ -30,10 +30,10 @@ class Health:
         self._disk_error = f"the state folder cannot be written: {error}"
 
     def problems(self) -> list[str]:
-        busy = 0 if self._round_began is None else time.monotonic() - self._round_began
+        busy = time.monotonic() - self._began
         stuck = busy > self._stuck_after and not self._disk_error
         problems = {
-            f"the loop has been on one batch for {busy:.0f} seconds": stuck,
+            f"{self._doing} for {busy:.0f} seconds": stuck,
             **dict.fromkeys(self._source.problems, True),
             "the replicas are not being published to": self._uploader and self._uploader.failure,
             self._disk_error: self._disk_error,

@@ -94,9 +94,14 @@ class Topic:
             **self.security.client_settings(),
         }
 
+    def check_is_listening(self) -> None:
+        """This fails at once, where a client would go on trying until its time is up."""
+        for host, port, _ in collect_hosts(self._servers):
+            with suppress(OSError), socket.create_connection((host, port), timeout=2):
+                return
+        raise self._why_unanswered()
+
     def admin(self, **settings: Any) -> Admin:
-        if not self._is_listening():
-            raise self._why_unanswered()
         with self.explaining_errors():
             return Admin(**self.client_settings(), **settings)
 
@@ -158,13 +163,6 @@ class Topic:
             f"no answer from Kafka at {self.servers}; check --bootstrap-servers, that the broker is up, "
             f"and that it speaks {self.security.protocol}" + (f" ({cause})" if cause else "")
         )
-
-    def _is_listening(self) -> bool:
-        """A client would go on trying until its time is up."""
-        for host, port, _ in collect_hosts(self._servers):
-            with suppress(OSError), socket.create_connection((host, port), timeout=2):
-                return True
-        return False
 
     @property
     def _servers(self) -> list[str]:

@@ -123,7 +123,7 @@ batching: Decorator = together(
         "--batch-wait",
         type=click.FloatRange(0, 3600),
         default=0.5,
-        help="Seconds before a part batch closes.",
+        help="Least seconds before a part batch closes. A steady trickle waits up to a minute.",
     ),
     _batching("--max-batch", type=click.IntRange(1, 1000), default=1000, help="Batch size under a backlog."),
 )

@@ -2,6 +2,7 @@
 
 import io
 import json
+from codecs import BOM_UTF8
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -20,6 +21,7 @@ _OTHER_FRAMES = {
     b"\xc3\1": "Avro's single-object encoding",
     b"Obj\1": "an Avro container file",
     b"\x1f\x8b": "a gzip file",
+    b"\0{\0": "UTF-16",
 }
 _STARTS = (*_NAME_ENDS, *_OTHER_FRAMES)
 _MOST_SCHEMAS, _KNOWN_SECONDS, _UNKNOWN_SECONDS = 1000, 86_400, 10
@@ -40,7 +42,7 @@ class Frames:
         """JSON as bytes, or what Avro held. Raises BadEvent, or RegistryDown if that cannot be known yet."""
         for start, frame in _OTHER_FRAMES.items():
             if value.startswith(start):
-                raise _unread(f"{frame} is not read; send JSON, or Avro in Confluent's frame")
+                raise _unread(f"{frame} is not read; send JSON in UTF-8, or Avro in Confluent's frame")
         end = _NAME_ENDS[value[:1]]
         if len(value) <= end:
             raise _unread("a schema registry's frame is cut short")
@@ -55,7 +57,8 @@ class Frames:
             if (kind := self._others.get(name)) == "JSON":
                 return body
             why = self._unusable.get(name) or f"schema {name} is {str(kind).title()}, which is not read"
-        if body.lstrip().startswith(b"{") and body.rstrip().endswith(b"}"):  # JSON needs no schema.
+        text = body.removeprefix(BOM_UTF8).strip()
+        if text.startswith(b"{") and text.endswith(b"}"):  # JSON needs no schema.
             return body
         raise _unread(why)
 

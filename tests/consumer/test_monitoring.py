@@ -1,5 +1,6 @@
 """Dashboards, alerts and metrics."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import httpx
@@ -8,6 +9,7 @@ import yaml
 from prometheus_client import generate_latest
 
 from consumer import daemon
+from consumer.health import Health
 from consumer.metrics import MOST_SLOT_NAMES, WORST_SLOTS, Metrics
 from consumer.sources.file import FileSource
 from consumer.status import FolderReports
@@ -61,6 +63,13 @@ def test_slot_names_are_bounded_and_stay_text(state):
             if round_number == 0:
                 promtool("check", "metrics", input=generate_latest(metrics).decode())
     assert len(seen) == MOST_SLOT_NAMES + 1
+
+
+def test_a_start_that_never_ends_is_unhealthy(tmp_path):
+    (inbox := tmp_path / "inbox.jsonl").touch()
+    with closing(FileSource(inbox)) as source:
+        assert Health(source, None, stuck_after=600).problems() == []
+        assert "has been starting" in Health(source, None, stuck_after=0).problems()[0]
 
 
 def test_the_first_scrape_already_carries_the_models_name(tmp_path, monkeypatch):

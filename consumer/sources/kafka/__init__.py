@@ -58,7 +58,8 @@ class KafkaSource:
         rows: list[Row] = []
         if self._reader:
             self._read(self._reader, rows, limit, seconds)
-        self._stalls.note(self._place.offsets, self._survey.extents, was_full=len(rows) == limit)
+        excused = len(rows) == limit or bool(self._failure or self._read_failure)
+        self._stalls.note(self._place.offsets, self._survey.extents, excused=excused)
         self.lag = self._place.lag(self._survey)
         self._report()
         return rows

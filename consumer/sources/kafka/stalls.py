@@ -14,10 +14,10 @@ class Stalls:
         self._waits: dict[int, tuple[int, float]] = {}
         self._noted_at = time.monotonic()
 
-    def note(self, offsets: Mapping[int, int], extents: Mapping[int, Extent], *, was_full: bool) -> None:
-        """After each poll. One that `was_full` had no room for every partition."""
+    def note(self, offsets: Mapping[int, int], extents: Mapping[int, Extent], *, excused: bool) -> None:
+        """After each poll. It is `excused` if it had no room for every partition, or its failure is known."""
         before, self._noted_at = self._noted_at, time.monotonic()
-        step = 0 if was_full else min(self._noted_at - before, _LONGEST_STEP_SECONDS)
+        step = 0 if excused else min(self._noted_at - before, _LONGEST_STEP_SECONDS)
         waits = {}
         for number, extent in extents.items():
             if offsets[number] < extent.written:

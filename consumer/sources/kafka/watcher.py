@@ -88,6 +88,7 @@ class Watcher:
             with suppress(SlotstreamError):
                 return self._survey(self._admin, began)
             self._disconnect()  # kafka-python asks the bootstrap servers once, and brokers can move.
+        self._topic.check_is_listening()
         self._admin = self._topic.admin(request_timeout_ms=_ANSWER_MS)
         self._connections += 1
         return self._survey(self._admin, began)

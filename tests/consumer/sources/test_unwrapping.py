@@ -102,6 +102,25 @@ def test_confluent_reads_all_that_we_write(registry):
     assert [each["subject"] for each in registry.schemas] == ["t-value"]
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {
+            "text": "to NYC",
+            "spans": [{"start": 3, "end": 6, "label": "city", "canonical": "New York"}],
+            "partial": True,
+        },
+        {"text": "at 6", "intent": "book", "expects": ["time"]},
+        {"slot": "city", "value": "New York", "synonyms": ["NYC"]},
+        {"slot": "booking", "pattern": "[A-Z]{2}", "deleted": True},
+    ],
+)
+def test_avro_carries_partial_spans_canonical_values_lists_and_patterns(registry, monkeypatch, fields):
+    monkeypatch.setattr(avro, "encode", lambda _: json.dumps(fields))
+    value = avro.encoder(Registry(registry.url), "t")(OSLO)
+    assert json.loads(Unwrapper(Registry(registry.url)).payload(value)) == fields
+
+
 def test_a_field_that_the_schema_lacks_is_never_dropped_in_silence(registry, monkeypatch):
     monkeypatch.setattr(avro, "encode", lambda _: b'{"text": "hi", "later": 1}')
     with pytest.raises(ValueError, match="later"):
@@ -123,6 +142,7 @@ def test_what_cannot_be_read_is_rejected_by_its_name(registry):
         (b"\xc3\1" + bytes(8) + b"\x08Oslo", "single-object"),
         (b"Obj\1...", "container"),
         (gzip.compress(encode(OSLO)), "gzip"),
+        (encode(OSLO).decode().encode("utf-16-be"), "UTF-16"),
     ]:
         error = content(bad, registry)
         assert name in str(error)
