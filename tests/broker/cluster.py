@@ -61,6 +61,9 @@ class Cluster:
         """Until it holds for the topic's partitions."""
         self._until(lambda admin: (found := _partitions(topic, admin)) and condition(found))
 
+    def leader_of(self, topic, number):
+        return self._until(lambda admin: _partitions(topic, admin)[number]["leader_id"])
+
     def lead_from(self, topic, number, node):
         """A clean change of leader, to a broker that is in sync."""
         partition = TopicPartition(topic.name, number)
@@ -87,7 +90,7 @@ class Cluster:
                 return condition(admin)
             return False
 
-        wait_for(is_met)
+        return wait_for(is_met)
 
 
 def _partitions(topic, admin):
