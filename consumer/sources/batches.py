@@ -63,3 +63,5 @@ class Batches:
             self._bytes += sum(len(row.payload) for row in rows)
             urgent = any(isinstance(row.content, Event) and row.content.pin for row in rows)
             self._pace.note_events(time.monotonic(), urgent=urgent)
+        else:
+            self._pace.note_silence(time.monotonic())

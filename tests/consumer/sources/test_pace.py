@@ -35,7 +35,7 @@ class Stream:
 
 @pytest.fixture
 def run(monkeypatch):
-    def run(times, **how):
+    def run(times, update_seconds=0, **how):
         """The size of each batch, and how long each event waited."""
         monkeypatch.setattr(batches, "time", stream := Stream(times, **how))
         gathering, sizes, waits = Batches(stream, 100, 1000, 0.5), [], []
@@ -43,6 +43,7 @@ def run(monkeypatch):
             if rows := gathering.next(batches.POLL_SECONDS, hurry=False):
                 sizes.append(len(rows))
                 waits += [stream.now - row.offset for row in rows]
+                stream.now += update_seconds
         return sizes, waits
 
     return run
@@ -56,6 +57,11 @@ def test_a_trickle_costs_about_one_batch_a_minute_and_waits_less(run, gap, is_ev
     )
     assert len(sizes) < (1600 if (gap, is_even) == (1, True) else 1750)
     assert max(waits) < 56
+
+
+def test_the_time_that_an_update_takes_is_no_pause_in_a_trickle(run):
+    sizes, _ = run(range(550), update_seconds=3)
+    assert len(sizes) <= 12
 
 
 def test_a_lone_event_does_not_wait_even_after_a_trickle(run):
