@@ -18,9 +18,10 @@ SWAPS, SHOWN = 50, (5, 25, 50)
 @click.option("--idle", default=600, help="Seconds.")
 def main(tagger, idle):
     events, rows = list(demo_events()), []
+    options = "--tagger", tagger, "--policy", "always", "--batch", 10  # Part batches would be held back.
     with (
         tempfile.TemporaryDirectory() as name,
-        processes.daemon(state := Path(name, "state"), "--tagger", tagger, "--policy", "always") as daemon,
+        processes.daemon(state := Path(name, "state"), *options) as daemon,
     ):
 
         def look(when):

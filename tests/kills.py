@@ -31,8 +31,8 @@ from tests.support.helpers import DEMO, f1_on, has_ended, started, wait_for
 from tests.support.kafka import flags, send
 
 EVENTS_A_KILL, BATCH = 24, 4  # Few events keep the retrains short, and small batches keep the steps many.
-LONGEST_LIFE_SECONDS = 0.6
-SHARE_AIMED_AT_SWAPS = 0.1  # A swap is too brief to hit by chance.
+LONGEST_LIFE_SECONDS = 0.4
+SHARE_AIMED_AT_SWAPS = 0.05  # A swap is too brief to hit by chance.
 KILLS_A_LEADER_CHANGE, KILLS_A_RESTART = 20, 100
 
 
