@@ -57,12 +57,12 @@ class Node:
 class Ray:
     """Its nodes have no hub and no cache of models, so a job must bring all that it needs."""
 
-    def __init__(self, stack):
+    def __init__(self, stack, tokens):
         from ray.cluster_utils import Cluster  # Ray reads its variables as it is imported.
 
         folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))  # A short path.
         stack.enter_context(pytest.MonkeyPatch.context()).setenv("RAY_TMPDIR", folder)
-        cluster, client_port = Cluster(), free_port()
+        cluster, client_port = Cluster(enable_token_auth=tokens), free_port()
         size = {"num_cpus": 1, "object_store_memory": 400_000_000, "node_ip_address": "127.0.0.1"}
         head = {"include_dashboard": False, "ray_client_server_port": client_port}
         with pytest.MonkeyPatch.context() as patch:
@@ -76,12 +76,13 @@ class Ray:
 
 
 @contextmanager
-def two_nodes(**variables):
+def two_nodes(tokens=True):
     with ExitStack() as stack:
         patch = stack.enter_context(pytest.MonkeyPatch.context())
-        for name, value in (VARIABLES | variables).items():
+        for name, value in VARIABLES.items():
             patch.setenv(name, value)
-        yield Ray(stack)
+        patch.setenv("RAY_AUTH_MODE", "token" if tokens else "disabled")  # Else Ray's own would outlast it.
+        yield Ray(stack, tokens)
 
 
 @pytest.fixture(scope="module")
@@ -166,7 +167,7 @@ def test_train_falls_back_at_once_when_nothing_listens(linear, tmp_path):
 
 
 def test_a_cluster_without_tokens_needs_no_setting(linear, tmp_path):
-    with two_nodes(RAY_AUTH_MODE="disabled") as cluster:
+    with two_nodes(tokens=False) as cluster:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_AUTH")}
         events = write_events(tmp_path / "events.jsonl", DEMO[800:810])
         command = COMMAND, "train", events, "--state", linear, "--ray-address", cluster.client_address
