@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from consumer.store import daily, history, rejections
 from consumer.store.database import open_for_reading
+from consumer.store.entry_counts import ENTRY_COUNTS
 from consumer.store.examples import Examples
 from consumer.store.records import (
     NAME,
@@ -27,7 +28,7 @@ from slotstream.taggers import Recipe
 _DECISIONS_SEARCHED, _REJECTIONS_SHOWN = 10, 5
 _NOTHING_SERVED: dict[str, Any] = {
     **dict.fromkeys(["version", "anchor", "before_live_fell", "published_at"]),
-    **dict.fromkeys(field.name for field in fields(Recipe)),
+    **dict.fromkeys(field.name for field in fields(Recipe) if field.name != "edition"),
     **dict.fromkeys(["reservoir_f1", "reservoir_f1_interval", "cross_validation_f1"]),
     "held": False,
     "pins": 0,
@@ -73,6 +74,7 @@ def read_status(state: Path) -> dict[str, Any]:
         return {
             "name": NAME.read(store) or state.resolve().name,
             **{name: shown[name] for name in _NOTHING_SERVED},
+            **ENTRY_COUNTS.read(store)._asdict(),
             "kept_versions": Checkpoints(state).versions(),
             "waiting_offsets": examples.offsets_after(served.position) if served and served.held else [],
             "lost_events": sum(cursor.lost for cursor in cursors),

@@ -92,6 +92,8 @@ def _status_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("Recent", f"only the newest {recent} are used; `--recent 0` lifts that"))
     if pins := found.get("pins"):
         rows.append(("Pins", str(pins)))
+    if found.get("list_values") or found.get("patterns"):
+        rows.append(("Lists", "{list_values} values, {patterns} patterns".format(**found)))
     rows += _score_rows(found)
     rows.append(("Decisions", counted(found["decisions"])))
     if why := found.get("refused_because"):

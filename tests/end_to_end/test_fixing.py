@@ -11,7 +11,6 @@ import pytest
 
 import slotstream
 from consumer.store import intake
-from consumer.store.database import open_for_reading
 from slotstream.events import Event
 from slotstream.scoring import is_right
 from tests.support.helpers import (
@@ -241,8 +240,7 @@ def test_the_request_of_a_killed_command_is_dropped(linear):
         daemon.process.send_signal(signal.SIGSTOP)
         arguments = [COMMAND, "forget", "--since", "2001-01-01", "-y", "--state", linear]
         with subprocess.Popen(arguments) as command:
-            with open_for_reading(linear) as store:
-                wait_for(lambda: store.value("SELECT count(*) FROM requests"))
+            wait_for(lambda: any(each.stat().st_size for each in linear.glob("request-*")))
             command.kill()
         daemon.process.send_signal(signal.SIGCONT)
         cli("resume", "--state", linear)
