@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from producer import readers
-from producer.datasets import NAMED
 from slotstream.events import Event
 from slotstream.utterance import Utterance
 
 DATA = Path(os.environ.get("SLOTSTREAM_DATA", Path(__file__).parents[2] / "shared" / "data"))
-NAMES = tuple(NAMED)
+SLOT_BENCHMARKS = ("atis", "snips", "mit-restaurant", "restaurants-8k")
+NAMES = (*SLOT_BENCHMARKS, "massive")
+"""Those with slots. CLINC150 has only intents."""
 
 
 class Split(NamedTuple):
@@ -32,6 +33,5 @@ def load(name: str, score_on: str = "test") -> Split:
 
 def _read(name: str, split: str) -> list[Utterance]:
     """A few rows of Restaurants-8k have overlapping spans, and are rejected."""
-    source = name if name in NAMED else str(next((DATA / name).glob("*.jsonl")))  # As MASSIVE is.
-    rows = readers.read([source], splits=[split], data=str(DATA) if DATA.exists() else None)
+    rows = readers.read([name], splits=[split], data=str(DATA) if DATA.exists() else None)
     return [row.content.utterance for row in rows if isinstance(row.content, Event)]

@@ -27,7 +27,7 @@ def ever_new(count):
         [each for each in datasets.load("mit-restaurant").learn if each.spans],
     )
     for number in range(count):
-        text, spans, _, _ = chance.choice(utterances)
+        text, spans, *_ = chance.choice(utterances)
         word, end = " " + "".join(chance.choices(ascii_lowercase, k=7)), spans[-1].end
         spans = (*spans[:-1], spans[-1]._replace(end=end + len(word)))
         yield Event(Utterance(text[:end] + word + text[end:], spans), str(number))

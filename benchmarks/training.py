@@ -1,5 +1,6 @@
 """What the benchmarks of full training share."""
 
+import os
 import time
 from typing import NamedTuple
 
@@ -29,10 +30,14 @@ def report_on(tagger, test):
     return Report().add(test, tagger.tag([each.text for each in test]))
 
 
+def _cpu_seconds():
+    return sum(os.times()[:4])  # With those of the processes that it has waited for.
+
+
 def trained(tagger, learn, test):
-    started = time.process_time()
+    started = _cpu_seconds()
     tagger.train(learn)
-    seconds = time.process_time() - started
+    seconds = _cpu_seconds() - started
     report = report_on(tagger, test)
     return Trained(report.overall.f1, report.intent_accuracy, seconds)
 

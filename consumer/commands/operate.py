@@ -9,7 +9,7 @@ import click
 
 from consumer.store import history, requests
 from consumer.store.database import Store, open_for_asking, open_for_writing
-from consumer.store.records import RECIPE, SETTINGS
+from consumer.store.records import SETTINGS
 from policy.decision import Kind
 from policy.settings import Settings
 from slotstream.checkpoints import Checkpoints
@@ -127,7 +127,7 @@ def report(answer: requests.Answer, words: str, as_json: bool) -> None:
 
 def _answer(store: Store, then_learn: bool) -> None:
     """With the settings that the folder last ran under."""
-    from consumer.learning.opening import open_learner
+    from consumer.learning.opening import choose_recipe, open_learner
     from consumer.learning.operations import answer_requests
     from consumer.replicas.uploader import upload_if_shared
     from consumer.retrain.job import InlineRetrainer
@@ -135,7 +135,7 @@ def _answer(store: Store, then_learn: bool) -> None:
     with progress_bar() as bar:
         task = bar.add_task("Training", total=None, visible=then_learn)
         retrainer = InlineRetrainer(lambda done: bar.update(task, total=1, completed=done))
-        learner = open_learner(store, SETTINGS.read(store) or Settings(), RECIPE.read(store), retrainer)
+        learner = open_learner(store, SETTINGS.read(store) or Settings(), choose_recipe(store, {}), retrainer)
         answer_requests(store, learner)
         if then_learn:
             learner.settle()

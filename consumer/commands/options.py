@@ -171,7 +171,7 @@ def http(default_port: int) -> Decorator:
 
 def take_choice(chosen: dict[str, Any]) -> Choice:
     """Remove the `model` options from a command's arguments, and return those that were given."""
-    given = {name: chosen.pop(name) for name in ("preset", *(field.name for field in fields(Recipe)))}
+    given = {name: chosen.pop(name, None) for name in ("preset", *(field.name for field in fields(Recipe)))}
     return {name: value for name, value in given.items() if value not in (None, "")}
 
 

@@ -1,5 +1,6 @@
 """The one way to open a learner, for the daemon and for every command."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -25,11 +26,14 @@ from consumer.store.reservoir import StoredReservoir
 from policy.policy import Policy
 from policy.settings import Settings
 from slotstream import taggers
+from slotstream.errors import SlotstreamError
 from slotstream.model import Model
 from slotstream.taggers import Recipe
 from slotstream.taggers.recipe import Choice
 from slotstream.threads import usable_cores, use_threads
 from slotstream.utterance import Utterance
+
+log = logging.getLogger(__name__)
 
 
 def choose_settings(store: Store, choice: Choice) -> Settings:
@@ -41,11 +45,28 @@ def choose_recipe(store: Store, choice: Choice, test_set: list[Utterance] | None
     """It keeps its recipe likewise."""
     if "encoder" in choice and Path(choice["encoder"]).is_dir():
         choice = {**choice, "encoder": str(Path(choice["encoder"]).resolve())}
-    recipe = RECIPE.read(store).changed(choice)
+    recipe = _stored_recipe(store).changed(choice)
     if "pretrain_text" in choice:
         recipe = replace(
             recipe, pretrain_text=unlabelled.keep(store, Path(choice["pretrain_text"]), test_set or [])
         )
+    return recipe
+
+
+def _stored_recipe(store: Store) -> Recipe:
+    """In today's edition. The served model then differs from it, and so is retrained."""
+    stored = RECIPE.read(store)
+    recipe = stored.upgraded()
+    if recipe.encoder_layers != stored.encoder_layers:
+        try:
+            taggers.fetch_encoder(recipe, store.state)
+        except SlotstreamError as error:  # The folder must open offline too.
+            log.warning(
+                "keeping one encoder layer until you give --encoder-layers %s: %s",
+                recipe.encoder_layers,
+                error,
+            )
+            return replace(recipe, encoder_layers=stored.encoder_layers)
     return recipe
 
 

@@ -67,9 +67,7 @@ def create(recipe: Recipe, state: Path, seed: int = 0) -> Tagger:
         from slotstream.taggers.linear.tagger import LinearTagger
 
         return LinearTagger(recipe, state, seed)
-    from slotstream.taggers.neural.encoder.loading import fetch_if_missing
-
-    fetch_if_missing(recipe, state)
+    fetch_encoder(recipe, state)
     if recipe.tagger == "rnn":
         from slotstream.taggers.neural.rnn.tagger import RnnTagger
 
@@ -77,6 +75,12 @@ def create(recipe: Recipe, state: Path, seed: int = 0) -> Tagger:
     from slotstream.taggers.neural.transformer.tagger import TransformerTagger
 
     return TransformerTagger(recipe, state, seed)
+
+
+def fetch_encoder(recipe: Recipe, state: Path) -> None:
+    from slotstream.taggers.neural.encoder.loading import fetch_if_missing
+
+    fetch_if_missing(recipe, state)
 
 
 def restore(snapshot: Snapshot, state: Path, like: Tagger | None = None) -> Tagger:

@@ -55,7 +55,7 @@ def new_lattice(bounds: Ints, tags: int) -> Lattice:
     return Lattice(
         np.zeros(shape, np.float32),
         np.empty(shape, np.float32),
-        np.empty(shape, np.float32),
+        np.zeros(shape, np.float32),
         np.empty(shape, np.int32),
         np.empty(length, np.int64),
         np.empty(length, np.float32),
@@ -66,7 +66,7 @@ def new_lattice(bounds: Ints, tags: int) -> Lattice:
 @inlined
 def _is_allowed(source: int, target: int) -> bool:
     """An I follows only its own B or I."""
-    return target == 0 or target % 2 == 1 or source == target or source == target - 1
+    return (target == 0) | (target & 1 == 1) | (source == target) | (source == target - 1)
 
 
 @inlined
@@ -87,14 +87,15 @@ def links(transitions: Floats) -> Floats:
 
 
 @inlined
-def _linked_as(link: Floats, tag: int) -> int:
-    return min(tag, len(link) - 1 - tag % 2)
+def _linked_as(linked: int, tag: int) -> int:
+    return min(tag, linked - 1 - (tag & 1))
 
 
 @inlined
 def _step(link: Floats, source: int, target: int) -> np.float32:
-    weight: np.float32 = link[_linked_as(link, source), _linked_as(link, target)]
-    return weight if max(source, target) < len(link) or _is_allowed(source, target) else np.float32(0)
+    """With no branch: Numba would then count references to `link` at every call."""
+    weight: np.float32 = link[_linked_as(len(link), source), _linked_as(len(link), target)]
+    return weight * np.float32(_is_allowed(source, target))
 
 
 @compiled
@@ -116,7 +117,7 @@ def forward_backward(lattice: Lattice, length: int, link: Floats) -> None:
     for t in range(length):
         for k in range(counts[t - 1] if t else 1):
             i = alive[t - 1, k] if t else 0  # An utterance begins as if after an O.
-            weight, row = alpha[t - 1, i] if t else np.float32(1), _linked_as(link, i) * link.shape[1]
+            weight, row = alpha[t - 1, i] if t else np.float32(1), _linked_as(len(link), i) * link.shape[1]
             for j in range(0, link.shape[1], LANES):
                 add_lanes(alpha, t * width + j, link, row + j, weight)
         if tags > len(link):
@@ -144,8 +145,14 @@ def forward_backward(lattice: Lattice, length: int, link: Floats) -> None:
         for later in range(counts[t + 1] if t + 1 < length else 0):
             j = alive[t + 1, later]
             ahead = emit[t + 1, j] * beta[t + 1, j] / scale[t + 1]
+            target = _linked_as(len(link), j)
+            if j and j % 2 == 0:  # Either may be dead, and is then never read.
+                beta[t, j - 1] += link[target - 1, target] * ahead
+                beta[t, j] += link[target, target] * ahead
+                continue
             for k in range(counts[t]):
-                beta[t, alive[t, k]] += _step(link, alive[t, k], j) * ahead
+                i = np.uint32(alive[t, k])  # Unsigned, which spares a check for a negative index.
+                beta[t, i] += link[min(i, np.uint32(len(link) - 1 - (i & 1))), target] * ahead
 
 
 @compiled
@@ -157,7 +164,7 @@ def _reach_the_unlinked(lattice: Lattice, t: int, link: Floats) -> None:
     for k in range(lattice.counts[t - 1] if t else 0):
         i = lattice.alive[t - 1, k]
         if i >= last - 1:
-            row = _linked_as(link, i)
+            row = _linked_as(len(link), i)
             alpha[t, i + i % 2] += alpha[t - 1, i] * link[row, last]
 
 
@@ -181,15 +188,13 @@ def differentiate(lattice: Lattice, link: Floats, gold: Ints, by_transition: Flo
     if gold.min() != UNKNOWN:
         _expect(lattice, len(gold), link, by_transition, np.float32(1))
         for t in range(len(gold)):
-            by_transition[_linked_as(link, gold[t - 1] if t else 0), _linked_as(link, gold[t])] -= 1
-            _subtract(lattice, t, gold[t], np.float32(1))
+            by_transition[_linked_as(len(link), gold[t - 1] if t else 0), _linked_as(len(link), gold[t])] -= 1
+        _subtract(lattice, gold.astype(np.int32).reshape(-1, 1), np.ones_like(gold), lattice.alpha[:0])
         return
     right = _only_through(lattice, gold)
     _expect(lattice, len(gold), link, by_transition, np.float32(1))
     _expect(right, len(gold), link, by_transition, np.float32(-1))
-    for t in range(len(gold)):
-        for j in right.alive[t, : right.counts[t]]:
-            _subtract(lattice, t, j, right.alpha[t, j])
+    _subtract(lattice, right.alive, right.counts, right.alpha)
 
 
 @compiled
@@ -202,22 +207,31 @@ def _expect(lattice: Lattice, length: int, link: Floats, by_transition: Floats, 
             j = alive[t, later]
             alpha[t, j] *= beta[t, j]
             if t == 0:
-                by_transition[0, _linked_as(link, j)] += sign * alpha[t, j]
+                by_transition[0, _linked_as(len(link), j)] += sign * alpha[t, j]
             elif alpha[t, j] > _NEGLIGIBLE:
-                ahead, target = sign * emit[t, j] * beta[t, j] / scale[t], _linked_as(link, j)
+                ahead, target = sign * emit[t, j] * beta[t, j] / scale[t], _linked_as(len(link), j)
                 for k in range(counts[t - 1]):
                     i = alive[t - 1, k]
-                    by_transition[_linked_as(link, i), target] += alpha[t - 1, i] * _step(link, i, j) * ahead
+                    by_transition[_linked_as(len(link), i), target] += (
+                        alpha[t - 1, i] * _step(link, i, j) * ahead
+                    )
 
 
-@inlined
-def _subtract(lattice: Lattice, t: int, tag: int, amount: np.float32) -> None:
-    place = 0
-    while place < lattice.counts[t] and lattice.alive[t, place] != tag:
-        place += 1
-    if place == lattice.counts[t]:
-        lattice.alive[t, place], lattice.alpha[t, tag], lattice.counts[t] = tag, 0, place + 1
-    lattice.alpha[t, tag] -= amount
+@compiled
+def _subtract(lattice: Lattice, right_tags: NDArray[np.int32], right_counts: Ints, shares: Floats) -> None:
+    """For each token, take the share of each right tag from its probability, making it alive if need be.
+
+    Without `shares`, each is 1.
+    """
+    alpha, alive, counts = lattice.alpha, lattice.alive, lattice.counts
+    for t in range(len(right_counts)):
+        for k in range(right_counts[t]):
+            tag, place = right_tags[t, k], 0
+            while place < counts[t] and alive[t, place] != tag:
+                place += 1
+            if place == counts[t]:
+                alive[t, place], alpha[t, tag], counts[t] = tag, 0, place + 1
+            alpha[t, tag] -= shares[t, tag] if len(shares) else 1
 
 
 @compiled

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from slotstream.taggers.compiled import Floats, Ints, compiled
@@ -12,6 +13,7 @@ from slotstream.utterance import PredictedSpan, Prediction, Utterance
 
 MOST_OF_A_KIND = 4000
 """A model keeps labels whose examples are gone, so the store's own limit does not bound it."""
+_NAME_PART = regex.compile(r"\p{Lu}+(?!\p{Ll})|\p{Lu}?[^\W_\p{Lu}]+")
 _MERGED = " "
 """Begins the name of a row of weights that answers as another label and is no longer taught.
 
@@ -29,6 +31,14 @@ def renamed(names: Sequence[str], old: str, new: str, *, old_is_commoner: bool) 
     rows.sort(key=lambda row: (names[row].startswith(_MERGED), (names[row] == old) != old_is_commoner))
     changed = {row: _MERGED * rank + new for rank, row in enumerate(rows)}
     return [changed.get(row, name) for row, name in enumerate(names)]
+
+
+def in_words(name: str) -> str:
+    """
+    >>> in_words("AddToPlaylist"), in_words("faq/opening_hours"), in_words("?")
+    ('add to playlist', 'faq opening hours', '?')
+    """
+    return " ".join(_NAME_PART.findall(name)).lower() or name
 
 
 class Labels:

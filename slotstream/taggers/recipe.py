@@ -11,6 +11,7 @@ from slotstream.utterance import digest
 Choice = Mapping[str, Any]
 """The fields of a recipe that the user named, and perhaps a `preset`."""
 
+EDITION = 2
 _NOT_FOR_RNN = ("layer_rates", "pretrain_epochs", "pretrain_text")  # Its encoder is frozen.
 
 
@@ -21,7 +22,7 @@ class Recipe:
     tagger: str = "rnn"
     encoder: str | None = "sentence-transformers/all-MiniLM-L6-v2"
     """A Hugging Face hub name or a folder."""
-    encoder_layers: int | None = 1
+    encoder_layers: int | None = 3
     """None takes them all."""
     epochs: int | None = None
     """None goes by the amount of data."""
@@ -34,6 +35,13 @@ class Recipe:
     folds: int = 1
     keep_best: bool = False
     attention_pooling: bool = False
+    edition: int = EDITION
+    """Which release's way of reading a text its weights were trained for."""
+
+    @property
+    def is_first_edition(self) -> bool:
+        """Its weights saw the stops at a text's ends, and each token on its own. It has no prototypes."""
+        return self.edition == 1
 
     @property
     def can_use_gpu(self) -> bool:
@@ -49,7 +57,17 @@ class Recipe:
 
     @classmethod
     def stored_in(cls, stored: Mapping[str, Any]) -> Self:
+        stored = {"edition": 1, **stored}
         return cls(**{field.name: stored[field.name] for field in fields(cls) if field.name in stored})
+
+    def upgraded(self) -> "Recipe":
+        """One layer was the first edition's default."""
+        had_default = self.is_first_edition and (self.tagger, self.encoder_layers) == ("rnn", 1)
+        return replace(
+            self,
+            edition=EDITION,
+            encoder_layers=Recipe.encoder_layers if had_default else self.encoder_layers,
+        )
 
     def changed(self, choice: Choice) -> "Recipe":
         """Another tagger or a preset brings its own settings, but leaves an encoder that the user chose.

@@ -27,11 +27,15 @@ def opened(name, folder):
     """After checking that it answers as it did."""
     with tarfile.open(ARCHIVES / f"{name}.tar.xz") as archive:
         archive.extractall(folder, filter="data")
-    state, answers = folder / "state", json.loads((folder / "answers.json").read_bytes())
+    check_answers(folder / "state")
+    return folder / "state"
+
+
+def check_answers(state):
+    answers = json.loads(state.with_name("answers.json").read_bytes())
     for prediction, then in zip(slotstream.load(state).tag(answers), answers.values(), strict=True):
         assert [[span.start, span.end, span.label] for span in prediction.spans] == then["spans"]
         assert prediction.intent == then["intent"]
-    return state
 
 
 def format_of(state):
@@ -49,13 +53,29 @@ def test_a_released_format_opens(name, tmp_path):
 
     write_events(state / "inbox.jsonl", DEMO[250:350])
     with started("consume", state, "--until-idle") as daemon:
-        assert daemon.process.wait(120) == 0
-    assert (daemon.status()["version"], daemon.status()["examples"]) == (2, 350)
-    assert cli_json("rollback", "--state", state)["version"] == 1
+        assert daemon.process.wait(240) == 0
+    assert (daemon.status()["examples"], daemon.status()["encoder_layers"]) == (
+        350,
+        3 if "rnn" in name else None,
+    )
+    assert not slotstream.load(state).tagger.recipe.is_first_edition  # The first start retrained it.
+    assert cli_json("rollback", 1, "--state", state)["version"] == 1
+    check_answers(state)
     assert (
         cli_json("forget", "--offsets", 301, "--source", "events.jsonl", "-y", "--state", state)["rejections"]
         == 1
     )
+
+
+@pytest.mark.slow
+def test_an_upgrade_without_the_hub_retrains_on_the_encoder_that_it_has(tmp_path, monkeypatch):
+    state = opened("2-rnn", tmp_path)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+    with started("consume", state, "--until-idle") as daemon:
+        assert daemon.process.wait(240) == 0
+    recipe = slotstream.load(state).tagger.recipe
+    assert (recipe.encoder_layers, recipe.is_first_edition) == (1, False)
 
 
 def test_format_2_is_read_and_backed_up_without_being_changed(tmp_path):

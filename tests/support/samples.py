@@ -13,10 +13,15 @@ HARD_TEXTS = [
     "[İstanbul](city) to [Bern](city)",
     "[दिल्ली](city) की टिकट",
     "[明天](date)去[上海](city)",
+    "[Helsinki](city)in lento",
+    "רכבת ל[חיפה](city)",
+    "قطار ب[القاهرة](city)",
+    "wake me at [7 a.m.](time)",
     "to [Zürich](city)",
     unicodedata.normalize("NFD", "to [Zürich](city)"),
 ]
 DISTILBERT, ROBERTA = "distilbert/distilbert-base-uncased", "FacebookAI/roberta-base"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 THIRTY = [event.utterance for event in DEMO[:30]]
 TEXTS = [event.utterance.text for event in DEMO[30:130]]
 

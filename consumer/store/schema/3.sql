@@ -6,7 +6,7 @@ UPDATE notes SET value = json_set(value, '$.due', CASE
     WHEN json_extract(value, '$.requested') THEN 'required'
     WHEN json_extract(value, '$.asked') THEN 'asked'
 END) WHERE name = 'policy';
-INSERT INTO notes SELECT 'recipe', value FROM notes WHERE name = 'settings';
+INSERT INTO notes SELECT 'recipe', json_set(value, '$.edition', 1) FROM notes WHERE name = 'settings';
 
 -- A row of `examples` is an example's current revision. Its `spans` and `intent` are what holds now.
 ALTER TABLE examples DROP COLUMN replaying;
@@ -79,9 +79,7 @@ UPDATE rejections SET reading = -1 FROM restarts WHERE source = name AND stored_
 DROP TABLE steps;
 DROP TABLE restarts;
 
--- A request lasts only while its command holds the lock of this name.
-DELETE FROM requests;
-ALTER TABLE requests ADD COLUMN lock TEXT;
+DROP TABLE requests;  -- Requests are files now.
 
 -- An example that is set aside is kept, but neither trained on nor judged by.
 ALTER TABLE examples RENAME COLUMN suspect TO set_aside;

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from slotstream.taggers.base import Arrays
 from slotstream.taggers.compiled import Floats, compiled, trailing_zeros
 from slotstream.taggers.linear.table import SIZE, Weights
-
-Arrays = dict[str, NDArray[Any]]
 
 _ONE, _DROPPED_BITS = np.float32(1).view(np.int32), 20  # Squares keep their exponent and three more bits.
 

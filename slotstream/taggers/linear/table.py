@@ -33,6 +33,7 @@ Weights = NDArray[np.int16]
 UNIT = 1 / 2048  # Of a weight. Whole numbers halve the memory that tagging reads.
 _PLACES = 1 << 22
 SIZE = _PLACES + (1 << 13)  # Room after the last place for the tags of MOST_OF_A_KIND slots.
+_SMALLEST_FOR_GRAMS = 0.08  # Gradient. There are many of them, and they would fill the table.
 _TRANSITIONS_EVERY = 16  # Utterances.
 
 
@@ -40,6 +41,7 @@ class Rates(NamedTuple):
     tags: float
     transitions: float
     intents: float
+    grams: float
     smallest_gradient: float
     """Labels that matter less are skipped, which is most of them. The table then stays mostly zero."""
 
@@ -66,6 +68,9 @@ def _guess_intent(weights: Weights, features: Features, n: int, intents: int, ch
                 place = _intent_place(features.hashes[token, column])
                 for j in range(0, intents, LANES):
                     add_lanes(chances, j, weights, place + j, UNIT)
+        for gram in features.grams[features.gram_bounds[n] : features.gram_bounds[n + 1]]:
+            for j in range(0, intents, LANES):
+                add_lanes(chances, j, weights, _intent_place(gram) + j, UNIT)
         guess, total = int(chances[:intents].argmax()), 0.0
         best = chances[guess]
         for j in range(intents):
@@ -142,10 +147,14 @@ def learn(
         _guess_intent(weights, features, n, intents, chances)
         for intent in range(0 if gold_intents[n] == UNKNOWN else intents):
             gradient = chances[intent] - np.float32(intent == gold_intents[n])
-            for token in range(first, stop if abs(gradient) > rates.smallest_gradient else first):
-                for column in range(INTENT_TEMPLATES):
-                    at = _intent_place(hashes[token, column]) + intent
-                    _descend(weights, squares, at, gradient, rates.intents)
+            if abs(gradient) > rates.smallest_gradient:
+                for token in range(first, stop):
+                    for column in range(INTENT_TEMPLATES):
+                        at = _intent_place(hashes[token, column]) + intent
+                        _descend(weights, squares, at, gradient, rates.intents)
+            if abs(gradient) > _SMALLEST_FOR_GRAMS:
+                for gram in features.grams[features.gram_bounds[n] : features.gram_bounds[n + 1]]:
+                    _descend(weights, squares, _intent_place(gram) + intent, gradient, rates.grams)
         if gold[first:stop].max() != UNKNOWN:
             _score(weights, features, n, hidden, lattice.emit)
             crf.differentiate(lattice, link, gold[first:stop], by_transition)

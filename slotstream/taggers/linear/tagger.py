@@ -1,66 +1,70 @@
 """The `linear` tagger: a CRF on hashed features, with an intent head. It needs no download and no torch."""
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any
 
 import numpy as np
 
-from slotstream.taggers import Progress, Recipe, Snapshot, crf
+from slotstream.taggers import Progress, Recipe, crf
+from slotstream.taggers.base import Arrays, BaseTagger
 from slotstream.taggers.batching import chunks
-from slotstream.taggers.compiled import Floats
-from slotstream.taggers.labels import Labels
+from slotstream.taggers.compiled import Floats, Ints
+from slotstream.taggers.labels import in_words
 from slotstream.taggers.linear import packing, table
-from slotstream.taggers.linear.features import features_of
+from slotstream.taggers.linear.features import Features, features_of
+from slotstream.taggers.variation import WithVariants
 from slotstream.utterance import Prediction, Utterance
 
-_EPOCHS = 5
-_LEAST_EXAMPLES_SEEN = 5000
-_RATES = table.Rates(tags=0.3, transitions=0.2, intents=0.5, smallest_gradient=0.01)
+_EPOCHS, _MOST_EPOCHS, _LEAST_EXAMPLES_SEEN = 5, 50, 10_000
+_NAME_REPEATS = 3
+_RATES = table.Rates(tags=0.3, transitions=0.2, intents=0.5, grams=0.25, smallest_gradient=0.01)
 _HIDDEN_SHARE = 0.3  # Tokens learned without their own word, so that context learns to carry new words.
 _CHARACTERS_TO_LEARN, _CHARACTERS_TO_TAG = 2_000_000, 30_000
 
 
-class LinearTagger:
+class LinearTagger(BaseTagger):
     def __init__(self, recipe: Recipe, state: Path, seed: int) -> None:
-        self.recipe = replace(recipe, encoder=None, encoder_layers=None)
-        self.fold_f1: list[float] = []
-        self._random = np.random.default_rng(seed)
+        super().__init__(replace(recipe, encoder=None, encoder_layers=None), seed)
         self._forget()
-
-    def train(
-        self, examples: Sequence[Utterance], progress: Progress | None = None, fold: int | None = None
-    ) -> None:
-        self._forget()
-        epochs = min(50, max(_EPOCHS, _LEAST_EXAMPLES_SEEN // max(1, len(examples))))
-        self._learn(examples, epochs, progress)
-
-    def learn(self, examples: Sequence[Utterance]) -> None:
-        self._learn(examples, 1, None)
-
-    def tag(self, texts: Sequence[str], *, cache: bool = False) -> list[Prediction]:
-        predictions = [Prediction(text, []) for text in texts]
-        for chunk in chunks((each for each in predictions if each.text.strip()), _CHARACTERS_TO_TAG):
-            features = features_of([prediction.text for prediction in chunk])
-            spans, chances = table.tag(self._weights, self._links, *self._sizes, features)
-            self._labels.add_spans(chunk, features.offsets, spans)
-            self._labels.add_intents(chunk, chances)
-        return predictions
 
     def uncache(self, texts: Sequence[str]) -> None:
         """It keeps no text."""
 
-    def snapshot(self) -> Snapshot:
-        arrays = self._packed if self._squares is None else packing.pack(self._weights, self._squares)
-        arrays = arrays | {"transitions": self._transitions.copy()}
-        return Snapshot(self.recipe, {"labels": self._labels.to_dict()}, arrays)
+    def _train(self, examples: Sequence[Utterance], progress: Progress, fold: int | None) -> None:
+        self._forget()
+        # A name such as `alarm_set` is as good as one more example.
+        self._learn([Utterance(in_words(name), None, name) for name in self._labels.intents] * _NAME_REPEATS)
+        epochs = min(_MOST_EPOCHS, max(_EPOCHS, _LEAST_EXAMPLES_SEEN // max(1, len(examples))))
+        varied, seen = WithVariants(examples, self._random), 0
+        # Past one chunk, features are cheaper to work out again than to keep.
+        first = next(chunks(varied, _CHARACTERS_TO_LEARN), [])
+        kept = self._prepared(first) if first and len(first) == len(varied) else None
+        for order in (varied.epoch() for _ in range(epochs)):
+            for count in [self._pass(*kept, order)] if kept else self._passes(varied, order.tolist()):
+                seen += count
+                progress(seen / (epochs * len(examples)))
 
-    def restored(self, snapshot: Snapshot) -> Self:
-        twin = copy.copy(self)
-        twin._start(Labels(**snapshot.config["labels"]), snapshot.arrays)
-        return twin
+    def _learn(self, examples: Sequence[Utterance]) -> None:
+        sum(self._passes(examples, self._random.permutation(len(examples)).tolist()))
+
+    def _fill_in(self, predictions: list[Prediction], *, cache: bool) -> None:
+        for chunk in chunks(predictions, _CHARACTERS_TO_TAG):
+            features = self._features(chunk)
+            spans, chances = table.tag(self._table, self._links, *self._sizes, features)
+            self._labels.add_spans(chunk, features.offsets, spans)
+            self._labels.add_intents(chunk, chances)
+
+    def _weights(self) -> tuple[dict[str, Any], Arrays]:
+        arrays = self._packed if self._squares is None else packing.pack(self._table, self._squares)
+        return {}, arrays | {"transitions": self._transitions.copy()}
+
+    def _restore(self, config: dict[str, Any], arrays: Arrays) -> None:
+        self._packed, self._table = arrays, packing.unpack_weights(arrays)
+        self._squares: Floats | None = None  # AdaGrad's. Most copies only ever tag.
+        self._transitions = arrays["transitions"].copy()
+        self._links = crf.links(self._transitions[0])
 
     @property
     def _sizes(self) -> tuple[int, int]:
@@ -68,34 +72,26 @@ class LinearTagger:
 
     def _forget(self) -> None:
         nothing = packing.pack(np.zeros(table.SIZE, np.int16), np.zeros(1, np.float32))
-        self._start(Labels(), nothing | {"transitions": np.zeros((2, 1, 1), np.float32)})
+        self._restore({}, nothing | {"transitions": np.zeros((2, 1, 1), np.float32)})
 
-    def _start(self, labels: Labels, arrays: packing.Arrays) -> None:
-        self._labels, self._packed = labels, arrays
-        self._weights = packing.unpack_weights(arrays)
-        self._squares: Floats | None = None  # AdaGrad's. Most copies only ever tag.
-        self._transitions = arrays["transitions"].copy()
-        self._links = crf.links(self._transitions[0])
+    def _features(self, chunk: Sequence[Utterance | Prediction]) -> Features:
+        return features_of([each.text for each in chunk], is_first_edition=self.recipe.is_first_edition)
 
-    def _learn(self, examples: Sequence[Utterance], epochs: int, progress: Progress | None) -> None:
-        labels, random = self._labels, self._random
-        examples = labels.admit(examples)
+    def _prepared(self, chunk: Sequence[Utterance]) -> tuple[Features, Ints, Ints]:
+        features, labels = self._features(chunk), self._labels
+        return features, labels.tags(chunk, features.offsets, features.bounds), labels.intent_numbers(chunk)
+
+    def _passes(self, examples: Sequence[Utterance], order: Iterable[int]) -> Iterator[int]:
+        for chunk in chunks(map(examples.__getitem__, order), _CHARACTERS_TO_LEARN):
+            yield self._pass(*self._prepared(chunk), np.arange(len(chunk)))
+
+    def _pass(self, features: Features, tags: Ints, intents: Ints, order: Ints) -> int:
         if self._squares is None:
             self._squares = packing.unpack_squares(self._packed)
-        if more := labels.transitions_needed(len(self._links)) - len(self._links):
+        if more := self._labels.transitions_needed(len(self._links)) - len(self._links):
             self._transitions = np.pad(self._transitions, [(0, 0), (0, more), (0, more)])
             self._links = crf.links(self._transitions[0])
-        seen = 0
-        while seen < epochs * len(examples):
-            shuffled = map(examples.__getitem__, map(int, random.permutation(len(examples))))
-            for chunk in chunks(shuffled, _CHARACTERS_TO_LEARN):
-                features = features_of([example.text for example in chunk])
-                gold = labels.tags(chunk, features.offsets, features.bounds), labels.intent_numbers(chunk)
-                # Past one chunk, features are cheaper to work out again than to keep.
-                for _ in range(epochs if len(chunk) == len(examples) else 1):
-                    hidden = random.random(len(features.hashes), np.float32) < _HIDDEN_SHARE
-                    model = self._weights, self._squares, self._transitions, self._links, *self._sizes
-                    table.learn(*model, features, *gold, random.permutation(len(chunk)), hidden, _RATES)
-                    seen += len(chunk)
-                    if progress:
-                        progress(seen / (epochs * len(examples)))
+        hidden = self._random.random(len(features.hashes), np.float32) < _HIDDEN_SHARE
+        model = self._table, self._squares, self._transitions, self._links, *self._sizes
+        table.learn(*model, features, tags, intents, order, hidden, _RATES)
+        return len(order)

@@ -4,6 +4,7 @@ from slotstream.taggers.labels import Labels
 from slotstream.taggers.neural.features import Features
 from slotstream.taggers.neural.layers import grow, own_copy
 from slotstream.taggers.neural.network import Network
+from slotstream.taggers.neural.prototypes import Discriminant
 from slotstream.taggers.neural.trainer import Trainer
 from slotstream.utterance import Utterance
 
@@ -17,11 +18,18 @@ class AveragedNetwork:
         self.average, self.steps = network, steps
         self._trainer: Trainer | None = None  # Most copies only ever tag, and can share their weights.
 
-    def step(self, examples: list[Utterance], features: Features, labels: Labels, rate: float) -> None:
+    def step(
+        self,
+        examples: list[Utterance],
+        features: Features,
+        labels: Labels,
+        rate: float,
+        beside: Discriminant | None,
+    ) -> None:
         if self._trainer is None:
             self.average, self._trainer = own_copy(self.average), Trainer(self.average)
         trainer = self._trainer
-        trainer.step(examples, features, labels, rate)
+        trainer.step(examples, features, labels, rate, beside)
         self.steps += 1
         weight = 1 / min(_AVERAGED_STEPS, 1 + self.steps / 10)  # Early weights are soon outdated.
         for average, now in zip(self.average.parameters(), trainer.network.parameters(), strict=True):

@@ -23,10 +23,11 @@ def native_dtype() -> torch.dtype:
 
 
 def with_weights(module: _Module, weights: Mapping[str, torch.Tensor]) -> _Module:
-    """A twin that uses these very tensors, whatever their shapes."""
+    """A twin that uses these very tensors, whatever their shapes. It keeps any that they lack."""
     stand_ins = {
         id(old): nn.Parameter(weights[name]) if isinstance(old, nn.Parameter) else weights[name]
         for name, old in module.state_dict(keep_vars=True).items()
+        if name in weights
     }
     return copy.deepcopy(module, stand_ins)
 

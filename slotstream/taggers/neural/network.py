@@ -14,7 +14,7 @@ from slotstream.taggers.neural.layers import AttentionPooling
 
 Shapes = dict[str, tuple[int, ...]]
 Frozen = Callable[[Features], tuple[Floats, Floats]]
-"""Gives tag scores (tokens, tags) and intent probabilities (utterances, intents)."""
+"""Gives tag scores (tokens, tags) and intent scores (utterances, intents)."""
 
 
 class Network(nn.Module, ABC):

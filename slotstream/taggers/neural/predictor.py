@@ -11,32 +11,35 @@ from slotstream.taggers.labels import Labels
 from slotstream.taggers.neural.features import CHARACTERS_AT_ONCE, FeatureCache, Features
 from slotstream.taggers.neural.network import Network
 from slotstream.taggers.neural.parallel import for_each
+from slotstream.taggers.neural.prototypes import Discriminant
 from slotstream.utterance import Prediction
 
-_CHARACTERS_FETCHED, _TOKENS_AT_ONCE = 300_000, 1024
+_TOKENS_AT_ONCE = 1024
 
 
 class Predictor:
     """The CRF decodes the mean of the networks' scores, so the spans are valid however they disagree."""
 
     def __init__(
-        self, networks: Sequence[Network], labels: Labels, features: FeatureCache, dtype: torch.dtype
+        self,
+        networks: Sequence[Network],
+        labels: Labels,
+        features: FeatureCache,
+        dtype: torch.dtype,
+        discriminant: Discriminant | None,
     ) -> None:
         self._labels, self._features = labels, features
+        self._discriminant = discriminant
         self._networks = [network.frozen(dtype) for network in networks]
         transitions = torch.stack([network.transitions.data.float() for network in networks]).mean(0)
         self._links = crf.links(transitions.cpu().numpy())
 
-    def tag(self, texts: Sequence[str], *, cache: bool) -> list[Prediction]:
-        predictions = [Prediction(text, []) for text in texts]
-        visible = [prediction for prediction in predictions if prediction.text.strip()]
-        visible.sort(key=lambda prediction: len(prediction.text))  # Less padding, where there is any.
+    def fill_in(self, predictions: Sequence[Prediction], *, cache: bool) -> None:
+        ranked = sorted(predictions, key=lambda each: len(each.text))  # Less padding, where there is any.
         if cache:
-            for chunk in chunks(visible, _CHARACTERS_FETCHED):
-                self._predict_from_cache(chunk)
+            self._predict_from_cache(ranked)
         else:
-            for_each(self._predict_afresh, list(chunks(visible, CHARACTERS_AT_ONCE)))
-        return predictions
+            for_each(self._predict_afresh, list(chunks(ranked, CHARACTERS_AT_ONCE)))
 
     def _predict_from_cache(self, predictions: list[Prediction]) -> None:
         encoded = self._features.get([prediction.text for prediction in predictions])
@@ -51,11 +54,15 @@ class Predictor:
 
     @torch.inference_mode()
     def _predict(self, predictions: list[Prediction], features: Features) -> None:
-        tag_scores, intent_chances = (
+        tag_scores, intent_scores = (
             each[0] if len(each) == 1 else np.mean(each, axis=0)
             for each in zip(*(network(features) for network in self._networks), strict=True)
         )
+        scores = torch.from_numpy(intent_scores)
+        if self._discriminant:
+            scores = self._discriminant.joined(features.sentences(), scores)
+            self._discriminant.favour_slots(tag_scores, scores.softmax(1), features.bounds)
         self._labels.add_spans(
             predictions, features.offsets, crf.decode(tag_scores, self._links, features.bounds)
         )
-        self._labels.add_intents(predictions, intent_chances)
+        self._labels.add_intents(predictions, scores.softmax(1).numpy())

@@ -9,12 +9,14 @@ import numpy as np
 from slotstream.taggers.batching import chunks, within
 from slotstream.taggers.compiled import Ints
 from slotstream.taggers.neural.features import FeatureCache, Features
+from slotstream.taggers.variation import WithVariants
 from slotstream.utterance import Utterance
 
 BATCH = 32
 # Examples sorted by length at a time. It bounds the features held beyond the cache.
 _CHUNK, _CHUNK_CHARACTERS = 64 * BATCH, 300_000
 _TOKENS_AT_ONCE = 2048
+_LEAST_STEPS = 300  # Enough for up to a hundred examples.
 
 Batch = tuple[list[Utterance], Features]
 
@@ -22,7 +24,7 @@ Batch = tuple[list[Utterance], Features]
 class Epochs(NamedTuple):
     usual: int
     least: int
-    least_steps: int
+    wanted_steps: int
     enough_examples_seen: int
 
     def count_for(self, examples: int) -> int:
@@ -32,7 +34,8 @@ class Epochs(NamedTuple):
         [75, 10, 4, 3]
         """
         usual = min(self.usual, max(self.least, self.enough_examples_seen // max(1, examples)))
-        return max(usual, math.ceil(self.least_steps / max(1, math.ceil(examples / BATCH))))
+        steps = min(self.wanted_steps, max(_LEAST_STEPS, 3 * examples))
+        return max(usual, math.ceil(steps / max(1, math.ceil(examples / BATCH))))
 
 
 def warmup_cosine(done: float, warmup: float = 0.1) -> float:
@@ -52,7 +55,8 @@ def shuffled_batches(
     """Batches of like length, each with the share of the training that is over at its middle."""
     seen = 0
     for _ in range(epochs):
-        for indices in _equal_parts(random.permutation(len(examples)), _CHUNK):
+        order = examples.epoch() if isinstance(examples, WithVariants) else random.permutation(len(examples))
+        for indices in _equal_parts(order, _CHUNK):
             for chunk in chunks(map(examples.__getitem__, indices), _CHUNK_CHARACTERS):
                 encoded = features.get([example.text for example in chunk])
                 lengths = list(map(len, encoded))
@@ -60,7 +64,7 @@ def shuffled_batches(
                 parts = _equal_parts(ranked, BATCH)
                 batches = [batch for part in parts for batch in within(part, lengths, _TOKENS_AT_ONCE)]
                 for batch in (batches[number] for number in random.permutation(len(batches))):
-                    done = (seen + len(batch) / 2) / (epochs * len(examples))
+                    done = (seen + len(batch) / 2) / (epochs * len(order))
                     yield done, ([chunk[i] for i in batch], features.joined([encoded[i] for i in batch]))
                     seen += len(batch)
 

@@ -1,47 +1,48 @@
 """All that the `rnn` and `transformer` taggers do alike, which is everything but their networks."""
 
-import copy
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
 from slotstream.scoring import Report
-from slotstream.taggers import Progress, Recipe, Snapshot
-from slotstream.taggers.labels import Labels
+from slotstream.taggers import Progress, Recipe
+from slotstream.taggers.base import Arrays, BaseTagger
+from slotstream.taggers.labels import in_words
 from slotstream.taggers.neural import ensemble
 from slotstream.taggers.neural.averaging import AveragedNetwork
+from slotstream.taggers.neural.encoder.loading import Encoder
 from slotstream.taggers.neural.features import FeatureCache
 from slotstream.taggers.neural.layers import converted, own_copy, with_weights
 from slotstream.taggers.neural.network import Network
 from slotstream.taggers.neural.predictor import Predictor
-from slotstream.taggers.neural.schedule import Epochs, shuffled_batches, warmup_cosine
+from slotstream.taggers.neural.prototypes import Discriminant, Prototypes
+from slotstream.taggers.neural.schedule import Batch, Epochs, shuffled_batches, warmup_cosine
 from slotstream.taggers.neural.trainer import Trainer
 from slotstream.taggers.neural.validation import BestKeeper, Part, stratified_folds
+from slotstream.taggers.variation import WithVariants
 from slotstream.utterance import Prediction, Utterance
 
 _LEAST_SLICES = 10  # Without folds, `keep_best` validates on at most a tenth.
 _MOST_VALIDATED = 1000
+_STORED_AS = torch.float16  # Half the disk, and finer than the bfloat16 that some CPUs compute in.
 # Once scored, a network learns its own fold too. Else an ensemble can do worse than one network.
 _FINISHING_EPOCH_SHARE, _FINISHING_RATE_SHARE = 0.4, 0.5
 
 
-class NeuralTagger(ABC):
+class NeuralTagger(BaseTagger):
     epochs: ClassVar[Epochs]
     update_share: ClassVar[float]
     """An update's learning rate, as a share of full training's peak."""
-    stored_as: ClassVar[torch.dtype]
     _predictor: Predictor | None
 
-    def __init__(
-        self, recipe: Recipe, features: FeatureCache, dtype: torch.dtype, rate: float, seed: int
-    ) -> None:
-        self.recipe, self._features, self._dtype = recipe, features, dtype
+    def __init__(self, recipe: Recipe, encoder: Encoder, dtype: torch.dtype, rate: float, seed: int) -> None:
+        super().__init__(recipe, seed, encoder.pieces.whole_words())
+        self._features, self._dtype = FeatureCache(encoder), dtype
         self.rate, self._seed = recipe.learning_rate or rate, seed
-        self._random = np.random.default_rng(seed)
-        self._start(Labels(), [AveragedNetwork(self._seeded_network())], [])
+        self._start([AveragedNetwork(self._seeded_network())], Prototypes(encoder.width))
 
     @abstractmethod
     def _new_network(self) -> Network: ...
@@ -50,22 +51,22 @@ class NeuralTagger(ABC):
         """A network for every fold to start from."""
         return None
 
-    def train(
-        self, examples: Sequence[Utterance], progress: Progress | None = None, fold: int | None = None
-    ) -> None:
-        recipe, labels = self.recipe, Labels()
-        examples = labels.admit(examples)
+    def uncache(self, texts: Sequence[str]) -> None:
+        self._features.drop(texts)
+
+    def _train(self, examples: Sequence[Utterance], progress: Progress, fold: int | None) -> None:
+        recipe = self.recipe
         folds = range(recipe.folds) if fold is None else [fold]
         epochs = recipe.epochs or self.epochs.count_for(len(examples))
         finishing = max(1, int(epochs * _FINISHING_EPOCH_SHARE)) if recipe.folds > 1 else 0
         total = recipe.pretrain_epochs + len(folds) * (epochs + finishing)
 
         def stage(before: int, length: int) -> Progress:
-            return lambda done: progress((before + done * length) / total) if progress else None
+            return lambda done: progress((before + done * length) / total)
 
         if fold is not None:  # Else every network would start and shuffle alike.
             self._random = np.random.default_rng([self._seed, fold])
-        self._start(labels, [], [])
+        self._start([], None)
         start = self._pretrained(examples, stage(0, recipe.pretrain_epochs))
         for number, (learned, validated) in enumerate(self._split(examples, folds)):
             before = recipe.pretrain_epochs + number * (epochs + finishing)
@@ -78,41 +79,49 @@ class NeuralTagger(ABC):
                 network = self._fit(network, examples, [], finishing, rate, stage(before + epochs, finishing))
             self._networks.append(network)
 
-    def learn(self, examples: Sequence[Utterance]) -> None:
+    def _learn(self, examples: Sequence[Utterance]) -> None:
         self._predictor = None
-        for _, batch in shuffled_batches(self._labels.admit(examples), self._features, self._random):
+        for _, batch in shuffled_batches(examples, self._features, self._random):
+            self._add_to_prototypes(batch, 1.0)
+        discriminant = self._discriminant()
+        for _, batch in shuffled_batches(examples, self._features, self._random):
             for network in self._networks:
-                network.step(*batch, self._labels, self.rate * self.update_share)
+                network.step(*batch, self._labels, self.rate * self.update_share, discriminant)
 
-    def tag(self, texts: Sequence[str], *, cache: bool = False) -> list[Prediction]:
-        predictor = self._predictor = self._predictor or self._predictor_of(self._stored_networks())
-        return predictor.tag(texts, cache=cache)
+    def _fill_in(self, predictions: list[Prediction], *, cache: bool) -> None:
+        predictor = self._predictor or self._predictor_of(self._stored_networks(), self._discriminant())
+        self._predictor = predictor
+        predictor.fill_in(predictions, cache=cache)
 
-    def uncache(self, texts: Sequence[str]) -> None:
-        self._features.drop(texts)
-
-    def snapshot(self) -> Snapshot:
+    def _weights(self) -> tuple[dict[str, Any], Arrays]:
         weights = ensemble.named_together(
             [network.state_dict() for network in self._stored_networks(copy=True)]
         )
-        config = {"labels": self._labels.to_dict(), "steps": self._networks[0].steps, "fold_f1": self.fold_f1}
-        return Snapshot(self.recipe, config, {name: tensor.cpu().numpy() for name, tensor in weights.items()})
+        arrays = {name: tensor.cpu().numpy() for name, tensor in weights.items()}
+        return {"steps": self._networks[0].steps}, arrays | (
+            self._prototypes.arrays() if self._prototypes else {}
+        )
 
-    def restored(self, snapshot: Snapshot) -> Self:
-        twin, config, like = copy.copy(self), snapshot.config, self._networks[0].average
-        weights = {
-            name: torch.from_numpy(a).to(like.transitions.device) for name, a in snapshot.arrays.items()
-        }
+    def _restore(self, config: dict[str, Any], arrays: Arrays) -> None:
+        like = self._networks[0].average
+        weights = {name: torch.from_numpy(a).to(like.transitions.device) for name, a in arrays.items()}
         networks = [
             AveragedNetwork(with_weights(like, each), config["steps"])
             for each in ensemble.named_apart(weights)
         ]
-        twin._start(Labels(**config["labels"]), networks, config.get("fold_f1", []))
-        return twin
+        self._start(networks, None if self.recipe.is_first_edition else Prototypes.stored_in(arrays))
 
-    def _start(self, labels: Labels, networks: list[AveragedNetwork], fold_f1: list[float]) -> None:
-        self._labels, self._networks, self.fold_f1 = labels, networks, fold_f1
-        self._predictor = None
+    def _start(self, networks: list[AveragedNetwork], prototypes: Prototypes | None) -> None:
+        self._networks, self._prototypes, self._predictor = networks, prototypes, None
+
+    def _discriminant(self) -> Discriminant | None:
+        return Discriminant(self._prototypes) if self._prototypes and len(self._prototypes.counts) else None
+
+    def _add_to_prototypes(self, batch: Batch, weight: float) -> None:
+        if prototypes := self._prototypes:
+            if new := list(self._labels.intents)[len(prototypes.counts) :]:
+                prototypes.add_names(self._features.compute(list(map(in_words, new))).sentences())
+            prototypes.add(batch[0], batch[1].sentences(), self._labels, weight)
 
     def _seeded_network(self) -> Network:
         torch.manual_seed(int(self._random.integers(1 << 32)))
@@ -120,10 +129,12 @@ class NeuralTagger(ABC):
 
     def _stored_networks(self, *, copy: bool = False) -> list[Network]:
         """Rounded as a checkpoint is, so that a tagger and its checkpoint answer alike."""
-        return [converted(each.average, lambda w: w.to(self.stored_as, copy=copy)) for each in self._networks]
+        return [converted(each.average, lambda w: w.to(_STORED_AS, copy=copy)) for each in self._networks]
 
-    def _predictor_of(self, networks: Sequence[Network]) -> Predictor:
-        return Predictor(networks, self._labels, self._features, self._dtype)
+    def _predictor_of(
+        self, networks: Sequence[Network], discriminant: Discriminant | None = None
+    ) -> Predictor:
+        return Predictor(networks, self._labels, self._features, self._dtype, discriminant)
 
     def _split(
         self, examples: Sequence[Utterance], folds: Sequence[int]
@@ -141,7 +152,8 @@ class NeuralTagger(ABC):
         ]
 
     def _report(self, network: Network, validated: list[Utterance]) -> Report:
-        predictions = self._predictor_of([network]).tag([each.text for each in validated], cache=True)
+        predictions = [Prediction(each.text, []) for each in validated]
+        self._predictor_of([network]).fill_in(predictions, cache=True)
         return Report().add(validated, predictions)
 
     def _fit(
@@ -159,7 +171,10 @@ class NeuralTagger(ABC):
 
         trainer, steps = Trainer(start.average), start.steps
         keeper = BestKeeper(score, epochs) if self.recipe.keep_best and validated else None
-        for done, batch in shuffled_batches(learned, self._features, self._random, epochs):
+        self._prototypes = Prototypes(self._features.width)  # Those of the last stage are kept.
+        varied = WithVariants(learned, self._random)
+        for done, batch in shuffled_batches(varied, self._features, self._random, epochs):
+            self._add_to_prototypes(batch, 1 / epochs)
             trainer.step(*batch, self._labels, rate * (warmup_cosine(done) if self.recipe.cosine else 1))
             steps += 1
             progress(done)

@@ -12,6 +12,7 @@ from slotstream.taggers.labels import Labels
 from slotstream.taggers.neural.features import Features
 from slotstream.taggers.neural.layers import grow, own_copy
 from slotstream.taggers.neural.network import Network, Shapes
+from slotstream.taggers.neural.prototypes import Discriminant
 from slotstream.utterance import Utterance
 
 _INTENT_WEIGHT = 0.4
@@ -30,7 +31,15 @@ class Trainer:
         }
         self._steps = 0
 
-    def step(self, examples: list[Utterance], features: Features, labels: Labels, rate: float) -> None:
+    def step(
+        self,
+        examples: list[Utterance],
+        features: Features,
+        labels: Labels,
+        rate: float,
+        beside: Discriminant | None = None,
+    ) -> None:
+        """`beside` a discriminant, the network also learns to overrule it where it is wrong."""
         self.grow(self.network.room_for(labels, features))
         tag_scores, intent_scores, transitions = (
             each.cpu() for each in (*self.network(features), self.network.transitions)
@@ -46,9 +55,13 @@ class Trainer:
         loss += (transitions * torch.from_numpy(by_transition)).sum()
         if labels.intents:
             intents = torch.from_numpy(labels.intent_numbers(examples))
-            loss += _INTENT_WEIGHT * cross_entropy(
-                intent_scores, intents, ignore_index=crf.UNKNOWN, reduction="sum"
-            )
+            for scores in (
+                intent_scores,
+                *([beside.joined(features.sentences(), intent_scores)] if beside else ()),
+            ):
+                loss += _INTENT_WEIGHT * cross_entropy(
+                    scores, intents, ignore_index=crf.UNKNOWN, reduction="sum"
+                )
         self.descend(loss / len(examples), rate)
 
     def grow(self, shapes: Shapes) -> None:

@@ -16,9 +16,7 @@ from slotstream.taggers import Recipe
 from slotstream.taggers.neural import layers
 from slotstream.utterance import Utterance
 from tests.support.helpers import DEMO, f1_on, marked
-from tests.support.samples import DISTILBERT, HARD_TEXTS, ROBERTA, TEXTS, THIRTY, answers
-
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+from tests.support.samples import DISTILBERT, HARD_TEXTS, MULTILINGUAL, ROBERTA, TEXTS, THIRTY, answers
 
 
 def copy_of(tagger):
@@ -171,6 +169,7 @@ def test_a_script_that_the_encoder_lacks_is_learned(untrained):
     "choice",
     [
         {"encoder": MULTILINGUAL},
+        {"encoder": MULTILINGUAL, "tagger": "transformer", "encoder_layers": 1, "epochs": 60},
         {"encoder": DISTILBERT},
         {"encoder": DISTILBERT, "tagger": "transformer", "encoder_layers": 1, "epochs": 60},
         {"encoder": ROBERTA, "tagger": "transformer", "encoder_layers": 1, "epochs": 60},

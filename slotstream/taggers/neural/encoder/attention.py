@@ -44,7 +44,7 @@ class _Compiled(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, projected: torch.Tensor, bounds: Ints, heads: int) -> torch.Tensor:
         context.given = projected.detach().float().numpy(), bounds, heads
-        return torch.from_numpy(_forward(*context.given)).to(projected.dtype)
+        return torch.from_numpy(mix(*context.given)).to(projected.dtype)
 
     @staticmethod
     def backward(context: Any, by_mixed: torch.Tensor) -> tuple[torch.Tensor, None, None]:
@@ -115,7 +115,7 @@ def _share_out(shares: Floats, projected: Floats, head: int, window: Window, tur
 
 
 @compiled
-def _forward(projected: Floats, bounds: Ints, heads: int) -> Floats:
+def mix(projected: Floats, bounds: Ints, heads: int) -> Floats:
     width, longest = projected.shape[1] // 3, whole_lanes(np.diff(bounds).max())
     size, mixed = width // heads, np.zeros((len(projected), width), np.float32)
     turned, shares = np.zeros((size, longest), np.float32), np.empty(longest * longest, np.float32)

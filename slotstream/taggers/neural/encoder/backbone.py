@@ -1,6 +1,7 @@
 """An encoder without its table of word pieces."""
 
 from abc import ABC, abstractmethod
+from typing import Self
 
 import torch
 from torch import nn
@@ -21,6 +22,10 @@ class Backbone(nn.Module, ABC):
     @abstractmethod
     def height(self, name: str) -> float:
         """Where a weight lies, from 0 for the embeddings and the first layer to 1 for the last."""
+
+    def lowest_layer(self) -> Self:
+        """Or itself, where the layers cannot be taken apart."""
+        return self
 
 
 def height_of(layer: int, layers: int) -> float:

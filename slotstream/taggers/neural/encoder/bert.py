@@ -5,7 +5,7 @@ Unlike the general one in `transformers`, it computes no padding and takes no se
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import safetensors.torch
@@ -17,7 +17,7 @@ from slotstream.taggers.batching import filled
 from slotstream.taggers.compiled import LANES, Ints
 from slotstream.taggers.neural.encoder.attention import attend
 from slotstream.taggers.neural.encoder.backbone import Backbone, height_of
-from slotstream.taggers.neural.layers import dropped, rows
+from slotstream.taggers.neural.layers import dropped, rows, with_weights
 
 
 def is_bert(config: Mapping[str, Any]) -> bool:
@@ -42,23 +42,22 @@ class Bert(Backbone):
     def __init__(self, weights: Mapping[str, torch.Tensor], config: Mapping[str, Any]) -> None:
         super().__init__()
         self.width = config["hidden_size"]
-        self._heads, self._dropout = config["num_attention_heads"], config["hidden_dropout_prob"]
+        self.heads, self._dropout = config["num_attention_heads"], config["hidden_dropout_prob"]
         first = 0 if config["model_type"] == "bert" else config["pad_token_id"] + 1
         positions = weights["embeddings.position_embeddings.weight"][first:]
         self.positions = nn.Parameter(positions + weights["embeddings.token_type_embeddings.weight"][0])
         self.norm = _Norm(weights, "embeddings", config)
         self.layers = nn.ModuleList(
-            _Layer(weights, f"encoder.layer.{number}.", config)
+            Layer(weights, f"encoder.layer.{number}.", config)
             for number in range(config["num_hidden_layers"])
         )
 
     def forward(self, inputs: torch.Tensor, bounds: Ints, wanted: Ints) -> torch.Tensor:
         dropout = self._dropout * self.training
-        places = np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds))
-        states = dropped(self.norm(inputs + rows(self.positions, filled(places)).to(inputs.dtype)), dropout)
+        states = dropped(self.embed(inputs, bounds), dropout)
         for number, layer in enumerate(self.layers, 1):
-            assert isinstance(layer, _Layer)
-            mixed = attend(layer.project(states), bounds, self._heads)
+            assert isinstance(layer, Layer)
+            mixed = attend(layer.project(states), bounds, self.heads)
             if number == len(self.layers):
                 mixed, states = (rows(each, filled(wanted)) for each in (mixed, states))
             states = layer.first_norm(dropped(layer.mix(mixed), dropout) + states)
@@ -66,11 +65,22 @@ class Bert(Backbone):
             states = layer.second_norm(dropped(change, dropout) + states)
         return states
 
+    def lowest_layer(self) -> Self:
+        """A twin that shares its weights."""
+        twin = with_weights(self, self.state_dict())
+        del twin.layers[1:]
+        return twin
+
+    def embed(self, inputs: torch.Tensor, bounds: Ints) -> torch.Tensor:
+        places = np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds))
+        states: torch.Tensor = self.norm(inputs + rows(self.positions, filled(places)).to(inputs.dtype))
+        return states
+
     def height(self, name: str) -> float:
         return height_of(int(name.split(".")[1]) if name.startswith("layers.") else 0, len(self.layers))
 
 
-class _Layer(nn.Module):
+class Layer(nn.Module):
     def __init__(self, weights: Mapping[str, torch.Tensor], prefix: str, config: Mapping[str, Any]) -> None:
         super().__init__()
         self.project = _Dense(
@@ -98,7 +108,7 @@ class _Norm(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(weights[name + ".LayerNorm.weight"])
         self.bias = nn.Parameter(weights[name + ".LayerNorm.bias"])
-        self._epsilon = config["layer_norm_eps"]
+        self.epsilon = config["layer_norm_eps"]
 
     def forward(self, states: torch.Tensor) -> torch.Tensor:
-        return functional.layer_norm(states, self.weight.shape, self.weight, self.bias, self._epsilon)
+        return functional.layer_norm(states, self.weight.shape, self.weight, self.bias, self.epsilon)

@@ -1,6 +1,7 @@
 """A Hugging Face encoder, as it is kept in a state folder."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,22 +12,36 @@ from torch.nn import functional
 from slotstream.taggers import Recipe
 from slotstream.taggers.batching import filled
 from slotstream.taggers.compiled import Ints
-from slotstream.taggers.neural.encoder import bert
+from slotstream.taggers.neural.encoder import bert, quantised
 from slotstream.taggers.neural.encoder.backbone import Backbone
 from slotstream.taggers.neural.encoder.pieces import Pieces
-from slotstream.taggers.neural.layers import rows
+from slotstream.taggers.neural.layers import converted, rows
+
+_TRIED = "wake me at six tomorrow play some jazz"
 
 
 def fetch_if_missing(recipe: Recipe, state: Path) -> None:
     if not (folder := recipe.encoder_folder(state)).exists():
         from slotstream.taggers.neural.encoder import pretrained
 
-        pretrained.copy_lower_layers(str(recipe.encoder), recipe.encoder_layers, folder)
+        pretrained.copy_lower_layers(str(recipe.encoder), recipe.encoder_layers, folder, _agrees)
 
 
-def open_encoder(recipe: Recipe, state: Path) -> tuple[Pieces, Backbone]:
+@torch.inference_mode()
+def _agrees(folder: Path, reference: Callable[[torch.Tensor], torch.Tensor]) -> bool:
+    """On two texts, since the shorter one shows whether padding is ignored."""
+    pieces, backbone = open_encoder(folder)
+    words = np.array([pieces.split([" " + word])[0] for word in _TRIED.split()], np.int32)
+    laid_out, windows, wanted, _ = pieces.lay_out(words, np.array([0, 5, len(words)]))
+    found = backbone.eval()(rows(pieces.table, filled(laid_out)), windows, wanted)[: len(wanted)]
+    expected = torch.cat([reference(torch.from_numpy(each)) for each in np.split(laid_out, windows[1:-1])])[
+        wanted
+    ]
+    return bool((found - expected).norm() <= 0.01 * expected.norm())
+
+
+def open_encoder(folder: Path) -> tuple[Pieces, Backbone]:
     """`transformers` takes seconds to import, and a BERT does without it."""
-    folder = recipe.encoder_folder(state)
     config = json.loads((folder / "config.json").read_bytes())
     if bert.is_bert(config):
         table, backbone = bert.load(folder, config)
@@ -38,17 +53,23 @@ def open_encoder(recipe: Recipe, state: Path) -> tuple[Pieces, Backbone]:
 
 
 class Encoder:
-    """Frozen lower layers, which stand where the paper has ELMo: each word's vector knows its neighbours."""
+    """Frozen layers, which stand where the paper has ELMo: each word's vector knows its neighbours."""
 
-    def __init__(self, recipe: Recipe, state: Path, dtype: torch.dtype) -> None:
-        self._pieces, backbone = open_encoder(recipe, state)
-        self._backbone = backbone.to(dtype).eval()
-        self.dtype, self.width, self.split = dtype, backbone.width, self._pieces.split
+    def __init__(
+        self, pieces: Pieces, backbone: Backbone, dtype: torch.dtype, *, is_first_edition: bool = False
+    ) -> None:
+        self.pieces, self._dtype, self.is_first_edition = pieces, dtype, is_first_edition
+        self.width = backbone.width
+        self._backbone: Callable[[torch.Tensor, Ints, Ints], torch.Tensor]
+        if isinstance(backbone, bert.Bert) and quantised.is_fast_here() and not is_first_edition:
+            self._backbone, self._dtype = quantised.QuantisedBert(backbone), torch.float32
+        else:
+            self._backbone = converted(backbone, lambda weights: weights.to(dtype)).eval()
 
     @torch.inference_mode()
     def encode(self, words: NDArray[np.int32], bounds: Ints) -> torch.Tensor:
         """(words, width), for split words laid end to end with each utterance's first at `bounds`."""
-        pieces, windows, wanted, firsts = self._pieces.lay_out(words, bounds)
-        states = self._backbone(rows(self._pieces.table, filled(pieces)).to(self.dtype), windows, wanted)
+        pieces, windows, wanted, firsts = self.pieces.lay_out(words, bounds)
+        states = self._backbone(rows(self.pieces.table, filled(pieces)).to(self._dtype), windows, wanted)
         means = functional.embedding_bag(torch.arange(len(wanted)), states, torch.from_numpy(firsts))
-        return functional.layer_norm(means, means.shape[1:])
+        return functional.layer_norm(means, means.shape[1:]).to(torch.bfloat16)

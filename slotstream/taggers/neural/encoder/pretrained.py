@@ -1,6 +1,7 @@
 """What needs `transformers`: fetching an encoder, and running one that is not a BERT."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,20 @@ from slotstream.taggers.compiled import Ints
 from slotstream.taggers.neural.encoder.backbone import Backbone, height_of
 from slotstream.taggers.neural.layers import rows
 
+Reference = Callable[[torch.Tensor], torch.Tensor]
+"""From one window's pieces to their states."""
+
 transformers.logging.set_verbosity_error()  # Leaving out the upper layers is no cause for warning.
 transformers.logging.disable_progress_bar()
 
 
-def copy_lower_layers(name: str, layers: int | None, folder: Path) -> None:
-    """Keep the weights in the state folder, so that it reopens offline and never sees them change."""
+def copy_lower_layers(
+    name: str, layers: int | None, folder: Path, check: Callable[[Path, Reference], bool]
+) -> None:
+    """Keep the weights in the state folder, so that it reopens offline and never sees them change.
+
+    `check` says whether the copy, as it will be run, agrees with the model as its makers run it.
+    """
     try:
         config = transformers.AutoConfig.from_pretrained(name)
         if config.is_encoder_decoder:
@@ -41,13 +50,25 @@ def copy_lower_layers(name: str, layers: int | None, folder: Path) -> None:
     tokenizer.backend_tokenizer.no_truncation()
     model.save_pretrained(partial)
     tokenizer.save_pretrained(partial)
+    try:
+        if not check(partial, lambda pieces: model(input_ids=pieces[None])[0][0]):
+            raise ValueError("it would not give the vectors that it was trained to")
+    except Exception as error:  # Whatever an unknown architecture raises.
+        shutil.rmtree(partial)
+        raise SlotstreamError(
+            f"cannot use the encoder {name!r}: the `{config.model_type}` family is not supported ({error}). "
+            "Choose one like BERT, RoBERTa or DistilBERT."
+        ) from error
     move_into_place(partial, folder)
 
 
 def load(folder: Path) -> tuple[torch.Tensor, Backbone]:
     """The table of word pieces, and the rest."""
     model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
-    table = model.get_input_embeddings().weight.data
+    embeddings = model.get_input_embeddings()
+    table = embeddings.weight.data
+    if type(embeddings) is not nn.Embedding:  # Gemma's, for one, scales its rows.
+        table = embeddings(torch.arange(len(table))).detach()
     model.set_input_embeddings(nn.Identity())
     if hasattr(model, "pooler"):
         model.pooler = None

@@ -8,12 +8,12 @@ from torch.nn.functional import linear
 from slotstream.taggers.batching import padding_mask, row_filler
 from slotstream.taggers.compiled import Floats, Ints
 from slotstream.taggers.neural.features import BUCKETS, Features
-from slotstream.taggers.neural.layers import AttentionPooling, dropped, rows
+from slotstream.taggers.neural.layers import AttentionPooling, dropped, own_copy, rows
 from slotstream.taggers.neural.network import Frozen, Network
 from slotstream.taggers.neural.rnn.recurrence import HIDDEN, read_both_ways
 
 _PROJECTED, _SPELLING = 128, 64
-_DROPOUT = 0.35
+_DROPOUT = 0.4
 # Adam moves every weight about equally, so a layer's gain sets how fast it learns. The wide projection
 # must go slowly or it saturates the LSTM; the heads must go fast or rare labels are never learned.
 _PROJECTION_GAIN, _TAG_GAIN, _INTENT_GAIN = 0.12, 5.0, 2.5
@@ -24,8 +24,9 @@ class BiLstm(Network):
 
     weight_decay = 0.2
 
-    def __init__(self, width: int, attention_pooling: bool) -> None:
+    def __init__(self, width: int, attention_pooling: bool, dtype: torch.dtype) -> None:
         super().__init__(2 * HIDDEN, attention_pooling)
+        self._dtype = dtype
         self.project = nn.Linear(width, _PROJECTED)
         # Zeros, so that a spelling never seen in training says nothing.
         self.spelling = nn.Parameter(torch.zeros(BUCKETS, _SPELLING))
@@ -33,7 +34,7 @@ class BiLstm(Network):
         self.lstms = nn.ModuleList(nn.LSTM(_PROJECTED + _SPELLING, HIDDEN) for _ in range(2))
 
     def forward(self, features: Features) -> tuple[torch.Tensor, torch.Tensor]:
-        (vectors, buckets), dropout = _filled(features), _DROPOUT * self.training
+        (vectors, buckets), dropout = _filled(features, self._dtype), _DROPOUT * self.training
         with torch.autocast("cpu", torch.bfloat16, enabled=vectors.dtype == torch.bfloat16):
             spelling = rows(self.spelling, buckets)  # (rows, spelling features, _SPELLING)
             # Whole features go missing, as they do for a new word.
@@ -58,12 +59,13 @@ class _Frozen:
     """A network arranged for tagging: its gains folded in, its weights converted once, and no padding."""
 
     def __init__(self, network: BiLstm, dtype: torch.dtype) -> None:
+        network = own_copy(network)
         weights = network.state_dict()
 
         def both(name: str) -> torch.Tensor:
             return torch.stack([weights[f"lstms.{way}.{name}_l0"] for way in range(2)])
 
-        self._pooling = network.pooling
+        self._pooling, self._dtype = network.pooling, dtype
         self._spelling = weights["spelling"]
         self._project = [
             (weights[f"project.{name}"] * _PROJECTION_GAIN).to(dtype) for name in ("weight", "bias")
@@ -76,7 +78,7 @@ class _Frozen:
         self._intents = weights["intent_weight"] * _INTENT_GAIN
 
     def __call__(self, features: Features) -> tuple[Floats, Floats]:
-        (vectors, buckets), bounds = _filled(features), features.bounds
+        (vectors, buckets), bounds = _filled(features, self._dtype), features.bounds
         spelling = rows(self._spelling, buckets).sum(1).to(vectors.dtype)
         gates = (
             linear(torch.cat([linear(vectors, *self._project), spelling], 1), *self._gates).float().numpy()
@@ -86,11 +88,11 @@ class _Frozen:
         )
         tags = linear(torch.from_numpy(states).to(vectors.dtype), *self._tags).float().numpy()
         pooled = _pooled(torch.from_numpy(states), bounds, self._pooling)
-        return tags[: bounds[-1]], linear(pooled, self._intents).softmax(1).numpy()
+        return tags[: bounds[-1]], linear(pooled, self._intents).numpy()
 
 
-def _filled(features: Features) -> tuple[torch.Tensor, torch.Tensor]:
-    vectors, buckets = features.vectors, torch.from_numpy(features.buckets)
+def _filled(features: Features, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
+    vectors, buckets = features.vectors.to(dtype), torch.from_numpy(features.buckets)
     filler = 0, 0, 0, row_filler(len(vectors))
     return nn.functional.pad(vectors, filler), nn.functional.pad(buckets, filler)
 

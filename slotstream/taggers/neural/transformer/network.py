@@ -10,7 +10,7 @@ from slotstream.taggers.batching import filled
 from slotstream.taggers.compiled import Floats, Ints
 from slotstream.taggers.labels import Labels
 from slotstream.taggers.neural.encoder.backbone import Backbone
-from slotstream.taggers.neural.encoder.pieces import Layout, Pieces
+from slotstream.taggers.neural.encoder.pieces import SHARED, Layout, Pieces
 from slotstream.taggers.neural.features import BUCKETS, Features
 from slotstream.taggers.neural.layers import converted, dropped, rows
 from slotstream.taggers.neural.network import Frozen, Network, Shapes
@@ -20,7 +20,7 @@ _HEAD_RATE, _TRANSITION_RATE = 1e-2, 3e-2  # They start from nothing, whatever t
 _SPELLING_GAIN = 4.0
 _DROPOUT = 0.1
 _HIDDEN_SHARE = 0.1  # Words learned behind a mask, so that context learns to carry new ones.
-_ROWS_AT_A_TIME = 256
+_ROWS_AT_A_TIME, _LETTERS = 256, 4096
 NO_KEY = 0
 
 
@@ -41,6 +41,8 @@ class TunedEncoder(Network):
         self.pieces, self.body = pieces, backbone  # Checkpoints name the backbone's weights `body.*`.
         self._layer_rates, self._dtype, self._rate = recipe.layer_rates, dtype, rate
         self.changes = nn.Parameter(torch.zeros(1, pieces.table.shape[1]))
+        self.letters = nn.Parameter(torch.zeros(0, backbone.width))
+        """Tells apart the tokens that one piece covers. It has no rows until there are such tokens."""
         self.register_buffer("row_of", torch.zeros(1 + len(pieces.table) + BUCKETS, dtype=torch.int32))
 
     def forward(self, features: Features) -> tuple[torch.Tensor, torch.Tensor]:
@@ -58,6 +60,11 @@ class TunedEncoder(Network):
             states = self.encode(keys, layout.windows, wanted)
             states = dropped(states, _DROPOUT * self.training)
             pooled = self.pooling(states, features.bounds) if self.pooling else states[words : len(wanted)]
+            if len(self.letters) and len(shared := _sharing(features)):
+                buckets = features.buckets[shared] % _LETTERS
+                buckets[:, -1] = features.pieces[shared, 0] == SHARED
+                spelled = rows(self.letters, buckets).sum(1).to(states.dtype)
+                states = states.index_add(0, torch.as_tensor(shared, device=states.device), spelled)
             tags = functional.linear(states, self.tag_weight, self.tag_bias)[:words]
         return tags.float(), functional.linear(pooled.float(), self.intent_weight.float())
 
@@ -65,7 +72,7 @@ class TunedEncoder(Network):
         return torch.autocast(self.changes.device.type, torch.bfloat16, enabled=self._dtype == torch.bfloat16)
 
     def lay_out(self, features: Features) -> Layout:
-        return self.pieces.lay_out(features.vectors.numpy(), features.bounds)
+        return self.pieces.lay_out(features.pieces, features.bounds)
 
     def keys(self, layout: Layout, features: Features) -> Ints:
         """(pieces, 5): places in `row_of` for the piece, then for its word's spellings."""
@@ -88,9 +95,10 @@ class TunedEncoder(Network):
         return states
 
     def room_for(self, labels: Labels, features: Features) -> Shapes:
-        return super().room_for(labels, features) | self.room_for_keys(
+        shapes = super().room_for(labels, features) | self.room_for_keys(
             self.keys(self.lay_out(features), features)
         )
+        return shapes | ({"letters": (_LETTERS, self.body.width)} if len(_sharing(features)) else {})
 
     def room_for_keys(self, keys: Ints) -> Shapes:
         """Give each new key a row."""
@@ -112,6 +120,12 @@ class TunedEncoder(Network):
 
         def score(features: Features) -> tuple[Floats, Floats]:
             tags, intents = network(features)
-            return tags.cpu().numpy(), intents.softmax(1).cpu().numpy()
+            return tags.cpu().numpy(), intents.cpu().numpy()
 
         return score
+
+
+def _sharing(features: Features) -> Ints:
+    """The tokens whose first piece is another token's too."""
+    follows = features.pieces[:, 0] == SHARED
+    return np.flatnonzero(follows | np.roll(follows, -1))

@@ -7,8 +7,7 @@ import torch
 
 from slotstream.taggers import Progress, Recipe
 from slotstream.taggers.neural import layers
-from slotstream.taggers.neural.encoder.loading import open_encoder
-from slotstream.taggers.neural.features import FeatureCache
+from slotstream.taggers.neural.encoder.loading import Encoder, open_encoder
 from slotstream.taggers.neural.network import Network
 from slotstream.taggers.neural.schedule import Epochs, shuffled_batches
 from slotstream.taggers.neural.tagger import NeuralTagger
@@ -20,17 +19,19 @@ _RATE_AT_768, _HIGHEST_RATE = 8e-5, 4e-4
 
 
 class TransformerTagger(NeuralTagger):
-    epochs = Epochs(usual=5, least=2, least_steps=300, enough_examples_seen=60_000)
+    epochs = Epochs(usual=5, least=2, wanted_steps=640, enough_examples_seen=60_000)
     update_share = 0.3
-    stored_as = torch.float16  # Half the disk, and finer than the bfloat16 that it computes in.
 
     def __init__(self, recipe: Recipe, state: Path, seed: int) -> None:
         self._unlabelled = recipe.unlabelled_file(state) if recipe.pretrain_text else None
-        self._pieces, self._backbone = open_encoder(recipe, state)
+        self._pieces, self._backbone = open_encoder(recipe.encoder_folder(state))
         self._device, dtype = _hardware()
         # A wide encoder needs a lower rate: each unit sums more changes, and such encoders are deeper too.
         rate = recipe.learning_rate or min(_HIGHEST_RATE, _RATE_AT_768 * (768 / self._backbone.width) ** 2)
-        super().__init__(recipe, FeatureCache(self._pieces), dtype, rate, seed)
+        frozen = Encoder(
+            self._pieces, self._backbone, layers.native_dtype(), is_first_edition=recipe.is_first_edition
+        )
+        super().__init__(recipe, frozen, dtype, rate, seed)
 
     def _new_network(self) -> TunedEncoder:
         return TunedEncoder(self._pieces, self._backbone, self.recipe, self._dtype, self.rate).to(
