@@ -195,7 +195,7 @@ def _recase(parts: list[str], dice: Dice) -> None:
 _CHANGES: tuple[tuple[float, Callable[[list[str], Dice], None]], ...] = (
     (0.2, _mistype),
     (0.3, _unpunctuate),
-    (0.12, _quote_a_span),
+    (0.25, _quote_a_span),
     (0.15, _greet),
     (0.2, _thank),
     (0.2, _add_emoji),

@@ -13,13 +13,11 @@ HARD_TEXTS = [
     "[İstanbul](city) to [Bern](city)",
     "[दिल्ली](city) की टिकट",
     "[明天](date)去[上海](city)",
-    "[Helsinki](city)in lento",
-    "רכבת ל[חיפה](city)",
-    "قطار ب[القاهرة](city)",
     "wake me at [7 a.m.](time)",
     "to [Zürich](city)",
     unicodedata.normalize("NFD", "to [Zürich](city)"),
 ]
+CUT_WORDS = ["[Helsinki](city)in lento", "רכבת ל[חיפה](city)", "قطار ب[القاهرة](city)"]
 DISTILBERT, ROBERTA = "distilbert/distilbert-base-uncased", "FacebookAI/roberta-base"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 THIRTY = [event.utterance for event in DEMO[:30]]

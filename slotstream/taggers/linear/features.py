@@ -36,7 +36,7 @@ class Features(NamedTuple):
 
     offsets: Ints  # (tokens, 2)
     bounds: Ints  # (utterances + 1,)
-    words: Ints  # (tokens, parts of a word)
+    before: Ints  # (tokens,): the word before each
     hashes: NDArray[np.int32]  # (tokens, COLUMNS): one for each template, and two that `add_intent` fills
     grams: NDArray[np.int32]  # Hashed runs of a word's letters, by which the intent survives a typo.
     gram_bounds: Ints  # (utterances + 1,)
@@ -51,8 +51,8 @@ def features_of(texts: Sequence[str], *, is_first_edition: bool) -> Features:
     else:
         cased = np.array([not (text[1:].islower() or text.isupper()) for text in texts])
     words = _hash_words(characters, lowered, starts, offsets, bounds, cased, stops)
-    hashes = _hash_templates(words, bounds, stops)
-    return Features(offsets, bounds, words, hashes, *_hash_grams(lowered, starts, offsets, bounds, sizes))
+    hashes, before = _hash_templates(words, bounds, stops)
+    return Features(offsets, bounds, before, hashes, *_hash_grams(lowered, starts, offsets, bounds, sizes))
 
 
 @inlined
@@ -98,7 +98,7 @@ def _hash_words(
 
 
 @compiled
-def _hash_templates(words: Ints, bounds: Ints, stops: Flags) -> NDArray[np.int32]:
+def _hash_templates(words: Ints, bounds: Ints, stops: Flags) -> tuple[NDArray[np.int32], Ints]:
     """Nearby words are counted past any `stops`, which people may leave out. Only shapes see those."""
     hashes, near = np.empty((len(words), COLUMNS), np.int32), np.zeros((len(words), 2 * _REACH + 1), np.int64)
     for n in range(len(bounds) - 1):
@@ -114,7 +114,7 @@ def _hash_templates(words: Ints, bounds: Ints, stops: Flags) -> NDArray[np.int32
         for number in range(len(_TEMPLATES)):
             seed = _mix(1, 100 + number)
             for token in range(first, stop):
-                state = seed
+                state = seed + stops[token]  # A stop has the same neighbours as a word beside it.
                 for column in (0, 2):
                     offset, part = _TEMPLATES[number, column], _TEMPLATES[number, column + 1]
                     if offset and part == _WORD:
@@ -124,7 +124,7 @@ def _hash_templates(words: Ints, bounds: Ints, stops: Flags) -> NDArray[np.int32
                             state, words[token + offset, part] if first <= token + offset < stop else 0
                         )
                 hashes[token, number] = _finish(state)
-    return hashes
+    return hashes, near[:, _REACH - 1].copy()
 
 
 @compiled
@@ -152,6 +152,5 @@ def add_intent(features: Features, first: int, stop: int, intent: int) -> None:
     """Tell each token its utterance's intent: the one feature that sees beyond three words."""
     state = _mix(2, intent + 7)
     for token in range(first, stop):
-        before = features.words[token - 1, _WORD] if token > first else 0
         features.hashes[token, COLUMNS - 1] = _finish(state)
-        features.hashes[token, COLUMNS - 2] = _finish(_mix(state, before))
+        features.hashes[token, COLUMNS - 2] = _finish(_mix(state, features.before[token]))

@@ -16,7 +16,16 @@ from slotstream.taggers import Recipe
 from slotstream.taggers.neural import layers
 from slotstream.utterance import Utterance
 from tests.support.helpers import DEMO, f1_on, marked
-from tests.support.samples import DISTILBERT, HARD_TEXTS, MULTILINGUAL, ROBERTA, TEXTS, THIRTY, answers
+from tests.support.samples import (
+    CUT_WORDS,
+    DISTILBERT,
+    HARD_TEXTS,
+    MULTILINGUAL,
+    ROBERTA,
+    TEXTS,
+    THIRTY,
+    answers,
+)
 
 
 def copy_of(tagger):
@@ -88,7 +97,11 @@ def test_unknown_slots_teach_only_the_intent(tagger):
     assert f1_on(learner, DEMO[:30]) > 40  # Shared layers drift, but taught as "no slots" it falls to 0.
 
 
-def test_partial_examples_teach_their_spans_and_nothing_of_the_other_words(untrained):
+@pytest.mark.parametrize(
+    "choice", [{"tagger": "linear"}, pytest.param({"epochs": 20}, marks=pytest.mark.slow)], ids=str
+)
+def test_partial_examples_teach_their_spans_and_nothing_of_the_other_words(trained, choice):
+    untrained = taggers.create(Recipe().changed(choice), trained)
     examples = [event.utterance for event in DEMO[:300]]
     one_span_each = [
         each._replace(spans=(each.spans[number % len(each.spans)],), partial=True)
@@ -103,7 +116,7 @@ def test_partial_examples_teach_their_spans_and_nothing_of_the_other_words(untra
 
 
 def test_hard_texts_come_back_with_exact_offsets(untrained):
-    examples, tagger = [marked(markup) for markup in HARD_TEXTS], copy_of(untrained)
+    examples, tagger = [marked(markup) for markup in HARD_TEXTS + CUT_WORDS], copy_of(untrained)
     tagger.train(examples)
     assert answers(tagger, [example.text for example in examples]) == examples
 
@@ -126,6 +139,8 @@ def test_every_weight_learns(tagger):
     learner.learn([event.utterance for event in DEMO[30:1200]] + THIRTY)
     before, after = tagger.snapshot().arrays, learner.snapshot().arrays
     for name, old in before.items():
+        if name in ("words", "letters", "prototypes.seen"):  # Hashes, unused in English, and one count.
+            continue
         old, new = old.astype(float), after[name][tuple(map(slice, old.shape))]
         decay = (old * new).sum() / (old * old).sum()
         assert np.abs(new - decay * old).max() > 1e-4, name

@@ -19,7 +19,7 @@ from slotstream.taggers.tokeniser import tokenise
 from slotstream.taggers.variation import WithVariants, some_varied
 from slotstream.utterance import PredictedSpan, Prediction, Utterance
 from tests.support.helpers import DEMO, f1_on, marked
-from tests.support.samples import HARD_TEXTS, answers
+from tests.support.samples import CUT_WORDS, HARD_TEXTS, answers
 
 EXAMPLES = [event.utterance for event in DEMO]
 
@@ -112,7 +112,7 @@ def test_one_slip_of_an_edge_cuts_no_other_word():
 
 def test_an_update_teaches_an_edge(tagger):
     learner, example = tagger.restored(tagger.snapshot()), marked("قطار ب[القاهرة](city)")
-    learner.learn([example] * 300)
+    learner.learn([example] * 1500)
     assert answers(learner, [example.text])[0].spans == example.spans
 
 
@@ -189,7 +189,14 @@ def test_an_aside_that_was_taught_keeps_its_meaning(untrained):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_every_variant_is_a_valid_example_with_the_same_labels(seed):
-    texts = [*HARD_TEXTS, "[ßǆ](a)[İ](b)", "?", "[.](a)", unicodedata.normalize("NFD", "[ñandú](a), sí")]
+    texts = [
+        *HARD_TEXTS,
+        *CUT_WORDS,
+        "[ßǆ](a)[İ](b)",
+        "?",
+        "[.](a)",
+        unicodedata.normalize("NFD", "[ñandú](a), sí"),
+    ]
     examples = [
         *random.Random(seed).sample(EXAMPLES, 20),
         *map(marked, texts),

@@ -59,7 +59,7 @@ class _Frozen:
     """A network arranged for tagging: its gains folded in, its weights converted once, and no padding."""
 
     def __init__(self, network: BiLstm, dtype: torch.dtype) -> None:
-        network = own_copy(network)
+        network = own_copy(network).requires_grad_(False)
         weights = network.state_dict()
 
         def both(name: str) -> torch.Tensor:

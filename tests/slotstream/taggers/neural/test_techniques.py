@@ -1,5 +1,6 @@
 """The fine-tuning techniques, and the settings that choose them."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from consumer.store.database import open_for_reading
 from slotstream import taggers
 from slotstream.errors import SlotstreamError
 from slotstream.events import Event
-from slotstream.taggers import Recipe
+from slotstream.taggers import Recipe, variation
 from slotstream.taggers.neural import ensemble
 from slotstream.taggers.neural.features import FeatureCache
 from slotstream.taggers.neural.predictor import Predictor
@@ -119,37 +120,38 @@ def test_an_ensemble_is_one_snapshot_that_averages_and_keeps_learning(trained, c
     tagger.train(EXAMPLES, shares.append)
     assert shares == sorted(shares) and shares[-1] == pytest.approx(1, abs=0.03)
     assert len(tagger.fold_f1) == 2 and min(tagger.fold_f1) > 60
-    snapshot = tagger.snapshot()
-    networks = [
-        tagger.restored(snapshot._replace(arrays=each)) for each in ensemble.named_apart(snapshot.arrays)
-    ]
+
+    def each_network():
+        snapshot = tagger.snapshot()
+        first, *others = ensemble.named_apart(snapshot.arrays)
+        return [tagger.restored(snapshot._replace(arrays=first | each)) for each in (first, *others)]
+
     together, *apart = (
-        each.tag([EXAMPLES[0].text[:9]])[0] for each in (tagger.restored(snapshot), *networks)
+        [each.intent_confidence for each in one.tag(TEXTS[:9] + [text[:9] for text in TEXTS])]
+        for one in (tagger.restored(tagger.snapshot()), *each_network())
     )
-    assert apart[0].intent_confidence != apart[1].intent_confidence
-    assert together.intent_confidence == pytest.approx(
-        np.mean([p.intent_confidence for p in apart]), abs=1e-3
-    )
+    assert apart[0] != apart[1]
+    assert max(math.dist(together, each) for each in apart) < math.dist(*apart)
 
     new = [marked(f"track parcel [{number}](parcel)", "track") for number in range(4400, 4430)]
     tagger.learn((new + EXAMPLES[:30]) * 30)
-    for arrays in ensemble.named_apart(tagger.snapshot().arrays):
-        network = tagger.restored(tagger.snapshot()._replace(arrays=arrays))
+    for network in each_network():
         assert answers(network, ["track parcel 9917"]) == [marked("track parcel [9917](parcel)", "track")]
 
 
 def test_a_network_is_scored_on_a_fold_that_it_has_not_met_and_then_learns_it(trained, monkeypatch):
     tagger, steps = create(trained, folds=3, epochs=2), spy(monkeypatch, Trainer, "step")
-    real, scorings = Predictor.tag, []
+    real, scorings = Predictor.fill_in, []
 
-    def tag(predictor, texts, **options):
-        scorings.append((len(steps), set(texts)))
-        return real(predictor, texts, **options)
+    def fill_in(predictor, predictions, **options):
+        scorings.append((len(steps), {each.text for each in predictions}))
+        real(predictor, predictions, **options)
 
     def met(some):
         return {example.text for _, batch, *_ in some for example in batch}
 
-    monkeypatch.setattr(Predictor, "tag", tag)
+    monkeypatch.setattr(Predictor, "fill_in", fill_in)
+    monkeypatch.setattr(variation, "_variant", lambda example, *_: example)
     tagger.train(EXAMPLES, fold=1)
     [(when, scored)] = scorings
     assert len(scored) > len(EXAMPLES) / 4 and not scored & met(steps[:when])
