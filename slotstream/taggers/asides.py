@@ -15,7 +15,8 @@ from slotstream.utterance import Prediction
 _SYMBOLS = (
     r"(?:[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}\ufe0f\u200d]|[:;]-?[()DP]|<3)+"
 )
-_WORD, _PAUSE, _GAP = r"[\p{L}'’]{1,15}", r"(?:[,.!?;:]{1,3}| [-–—]) ", r"[\s,.!?]*+"
+_WORD, _GAP = r"[\p{L}'’]{1,15}", r"[\s,.!?]*+"
+_PAUSE = r"(?:[,!?;:]{1,3}|(?<=\w{3})\.{1,3}| [-–—]) "  # Not the stop of an initial.
 _MORE = rf"(?: {_WORD}){{0,2}}"
 _COURTESIES = (
     regex.compile(rf"(?i)\s*+(?:\L<words>(?:{_MORE}{_PAUSE}|\b)|{_SYMBOLS}){_GAP}", words=GREETINGS),

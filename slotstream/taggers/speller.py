@@ -13,7 +13,7 @@ from slotstream.taggers.variation import Variant
 from slotstream.utterance import Prediction
 
 _SHORTEST, _LONGEST = 4, 24  # Letters. A shorter word is a keystroke away from too many others.
-_MOST_WORDS, _MOST_LETTERS = 500_000, 128
+_MOST_WORDS, _MOST_LETTERS, _LEAST_TABLE = 500_000, 128, 2
 _BASE, _COUNT = 0x2545F4914F6CDD1D, 0xFF  # An entry is a word's hash, with its count in the lowest byte.
 
 
@@ -95,7 +95,7 @@ def _place_of(table: Ints, key: int) -> int:
 
 @compiled
 def _table_of(entries: Ints, room: int) -> Ints:
-    size = 1024
+    size = _LEAST_TABLE
     while size < 3 * (len(entries) + room):
         size *= 2
     table = np.zeros(size, np.int64)
@@ -135,6 +135,7 @@ def _edits(characters: Ints, words: Ints, table: Ints, lexicon: Ints, letters: I
 
     People seldom miss a word's first letter, so that stays.
     """
+    has_lexicon = len(lexicon) > _LEAST_TABLE
     edits, count = np.empty((len(words), 4), np.int64), 0
     powers, heads, tails = (
         np.ones(_LONGEST + 2, np.int64),
@@ -162,7 +163,8 @@ def _edits(characters: Ints, words: Ints, table: Ints, lexicon: Ints, letters: I
                     removed, one, other, odds = 1, 0, 0, 1
                 else:  # One is missing, or wrong.
                     removed, one, other, odds = choice % 2, letters[choice // 2 - 1], 0, 2
-                if at + removed > size:
+                # Without a lexicon, `bert` is as likely a new word as a wrong `best`.
+                if at + removed > size or (size == _SHORTEST and removed == 1 and not has_lexicon):
                     continue
                 head = heads[at] * _BASE + one if one else heads[at]
                 head = head * _BASE + other if other else head

@@ -43,7 +43,7 @@ _LOOSE_PUNCTUATION = regex.compile(r"(?<![\d\s])[\p{Term}\p{QMark}]+(?!\d)|\p{QM
 _WORD = regex.compile(r"\p{L}{3,}")
 _FIRST_LETTER = regex.compile(r"(?<!\S)\p{Ll}")
 _FEW, _ENOUGH_VARIANTS, _MOST_OF_AN_EXAMPLE = 3000, 4000, 12
-_SHARE_OF_FEW, _SHARE_OF_MANY, _SHARE_IN_UPDATES = 0.5, 0.3, 0.2
+_SHARE_OF_FEW, _SHARE_OF_MANY, _SHARE_IN_UPDATES = 0.5, 0.2, 0.2
 _SWAPPED_SHARE = 0.4
 
 
@@ -64,7 +64,7 @@ class WithVariants(Sequence[Utterance]):
         self._examples, self._random, self._seed = examples, random, random.bytes(8)
         count = len(examples)
         self._share = _SHARE_OF_FEW if count <= _FEW else _SHARE_OF_MANY
-        variants = max(min(_ENOUGH_VARIANTS, _MOST_OF_AN_EXAMPLE * count), count // 2)
+        variants = max(min(_ENOUGH_VARIANTS, _MOST_OF_AN_EXAMPLE * count), count // 3)
         self._originals = np.resize(random.permutation(count), variants)
         self._values = defaultdict[str, list[str]](list)
         for each in examples if count <= _FEW else ():

@@ -4,7 +4,7 @@ from slotstream.taggers.labels import Labels
 from slotstream.taggers.neural.features import Features
 from slotstream.taggers.neural.layers import grow, own_copy
 from slotstream.taggers.neural.network import Network
-from slotstream.taggers.neural.prototypes import Discriminant
+from slotstream.taggers.neural.prototypes import Advice
 from slotstream.taggers.neural.trainer import Trainer
 from slotstream.utterance import Utterance
 
@@ -24,12 +24,12 @@ class AveragedNetwork:
         features: Features,
         labels: Labels,
         rate: float,
-        beside: Discriminant | None,
+        advice: Advice | None,
     ) -> None:
         if self._trainer is None:
             self.average, self._trainer = own_copy(self.average), Trainer(self.average)
         trainer = self._trainer
-        trainer.step(examples, features, labels, rate, beside)
+        trainer.step(examples, features, labels, rate, advice)
         self.steps += 1
         weight = 1 / min(_AVERAGED_STEPS, 1 + self.steps / 10)  # Early weights are soon outdated.
         for average, now in zip(self.average.parameters(), trainer.network.parameters(), strict=True):

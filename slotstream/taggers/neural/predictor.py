@@ -11,7 +11,7 @@ from slotstream.taggers.labels import Labels
 from slotstream.taggers.neural.features import CHARACTERS_AT_ONCE, FeatureCache, Features
 from slotstream.taggers.neural.network import Network
 from slotstream.taggers.neural.parallel import for_each
-from slotstream.taggers.neural.prototypes import Discriminant
+from slotstream.taggers.neural.prototypes import Advice
 from slotstream.utterance import Prediction
 
 _TOKENS_AT_ONCE = 1024
@@ -26,10 +26,10 @@ class Predictor:
         labels: Labels,
         features: FeatureCache,
         dtype: torch.dtype,
-        discriminant: Discriminant | None,
+        advice: Advice | None,
     ) -> None:
         self._labels, self._features = labels, features
-        self._discriminant = discriminant
+        self._advice = advice
         self._networks = [network.frozen(dtype) for network in networks]
         transitions = torch.stack([network.transitions.data.float() for network in networks]).mean(0)
         self._links = crf.links(transitions.cpu().numpy())
@@ -54,15 +54,13 @@ class Predictor:
 
     @torch.inference_mode()
     def _predict(self, predictions: list[Prediction], features: Features) -> None:
-        tag_scores, intent_scores = (
-            each[0] if len(each) == 1 else np.mean(each, axis=0)
+        tags, intents = (
+            torch.from_numpy(each[0] if len(each) == 1 else np.mean(each, axis=0))
             for each in zip(*(network(features) for network in self._networks), strict=True)
         )
-        scores = torch.from_numpy(intent_scores)
-        if self._discriminant:
-            scores = self._discriminant.joined(features.sentences(), scores)
-            self._discriminant.favour_slots(tag_scores, scores.softmax(1), features.bounds)
+        if self._advice:
+            tags, intents = self._advice.joined(features, tags, intents)
         self._labels.add_spans(
-            predictions, features.offsets, crf.decode(tag_scores, self._links, features.bounds)
+            predictions, features.offsets, crf.decode(tags.numpy(), self._links, features.bounds)
         )
-        self._labels.add_intents(predictions, scores.softmax(1).numpy())
+        self._labels.add_intents(predictions, intents.softmax(1).numpy())

@@ -1,106 +1,114 @@
-"""What is known of intents in closed form: a linear discriminant on sentence vectors, and each one's slots.
+"""What is known of the labels in closed form: each one's typical vector, and the slots of each intent.
 
-These are running sums, so a new intent is learned in one step, from far fewer examples than a network needs.
+These are running sums, so a new label is learned in one step, from far fewer examples than a network needs.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from torch.nn.functional import normalize
 
-from slotstream.taggers.compiled import Floats, Ints
+from slotstream.taggers.base import Arrays
 from slotstream.taggers.labels import Labels
+from slotstream.taggers.neural.discriminant import ClassSums, Discriminant
+from slotstream.taggers.neural.features import Features
 from slotstream.taggers.neural.layers import grow
 from slotstream.utterance import Utterance
 
-PREFIX = "prototypes."
-_LEAST_VARIANCE = 0.1
-_SHRINKAGE = (
-    0.7  # Examples for each dimension: so many make the covariance half their own, and half a sphere.
-)
-_SHARPNESS = 0.17  # Sentence vectors are not Gaussian, and the discriminant would be far too sure.
-_NETWORK_WEIGHT, _SLOT_WEIGHT = 0.5, 0.6
-_HEAD_START = 1.5  # For an intent that the network has not met, and so could only argue against.
+# The vectors are not Gaussian, and the discriminants would be far too sure.
+_INTENT_SHARPNESS, _SLOT_SHARPNESS, _INTENTS_SLOTS_WEIGHT = 0.17, 0.06, 0.6
+# With so much data, a network needs half as much advice. With far more, advice on slots only harms it.
+_ENOUGH_TOKENS, _ENOUGH_OF_AN_INTENT = 14_000, 60
+_HEAD_START = 0.75  # For an intent that the network has not met, and so could only argue against.
 _HALF_TRUSTED = 200  # Times that the network has met an intent.
-_MOST_COUNTED = 2000  # Past so many examples, a mean follows the newer ones.
 
 
 class Prototypes:
     def __init__(self, width: int) -> None:
-        self.counts, self.means = torch.zeros(0), torch.zeros(0, width)
-        self.scatter = torch.zeros(width, width)
-        """Of the examples about their intents' means."""
-        self.seen, self.met = torch.zeros(1), torch.zeros(0)
-        """How many examples there were, and how often the network has met each intent, repeats included."""
+        self.sentences, self.tokens = ClassSums(width), ClassSums(width)
+        """By intent; and by slot, after those in none."""
+        self.met = torch.zeros(0)
+        """How often the network has met each intent, repeats included."""
         self.slots = torch.zeros(0, 1)
         """For each intent: its examples whose slots are all labelled, then those that have each slot."""
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
-        return {PREFIX + name: tensor.numpy().copy() for name, tensor in vars(self).items()}
+    def arrays(self) -> Arrays:
+        return {name: tensor.numpy().copy() for name, tensor in self._tensors().items()}
 
     @classmethod
-    def stored_in(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+    def stored_in(cls, arrays: Arrays) -> Self:
         found = cls(0)
-        vars(found).update({name: torch.tensor(arrays[PREFIX + name]) for name in vars(found)})
+        for name, tensor in found._tensors().items():
+            tensor.data = torch.tensor(arrays[name])
         return found
 
     def add_names(self, vectors: torch.Tensor) -> None:
         """Of the next intents. A name such as `alarm_set` is as good as one more example."""
-        self.means = torch.cat([self.means, vectors])
-        self.counts = torch.cat([self.counts, torch.ones(len(vectors))])
-        grow(self.met, self.counts.shape)
+        count = len(self.met) + len(vectors)
+        self.sentences.add(vectors, torch.arange(len(self.met), count), count)
+        grow(self.met, [count])
 
     def add(
-        self, examples: Sequence[Utterance], vectors: torch.Tensor, labels: Labels, weight: float
+        self, examples: Sequence[Utterance], features: Features, labels: Labels, weight: float, repeats: float
     ) -> None:
+        """The network meets these so many `repeats` for each time that they count."""
+        intents, tags = (
+            labels.intent_numbers(examples),
+            labels.tags(examples, features.offsets, features.bounds),
+        )
+        slots = torch.from_numpy(np.where(tags < 0, tags, (tags + 1) // 2))
+        self.tokens.add(normalize(features.vectors.float()), slots, 1 + len(labels.slots), weight)
+        self.sentences.add(features.sentences(), torch.from_numpy(intents), len(labels.intents), weight)
         grow(self.slots, (len(labels.intents), 1 + len(labels.slots)))
-        if not (known := [number for number, each in enumerate(examples) if each.intent is not None]):
-            return
-        intents, vectors = torch.from_numpy(labels.intent_numbers(examples)[known]), vectors[known]
-        self.met.index_add_(0, intents, torch.ones(len(known)))
-        before = self.means[intents]
-        self.counts.index_add_(0, intents, torch.full([len(known)], weight)).clamp_(max=_MOST_COUNTED)
-        self.means.index_add_(0, intents, (vectors - before) * (weight / self.counts[intents, None]))
-        self.scatter.addmm_((vectors - before).T, vectors - self.means[intents], alpha=weight)
-        self.seen += weight * len(known)
-        counts = self.slots.numpy()
-        for each in examples:
-            if each.intent is not None and each.spans is not None and not each.partial:
-                counts[
-                    labels.intents[each.intent], [0, *{1 + labels.slots[s.label] for s in each.spans}]
-                ] += weight
+        met, counts = self.met.numpy(), self.slots.numpy()
+        for each, intent in zip(examples, intents.tolist(), strict=True):
+            if each.intent is not None:
+                met[intent] += weight * repeats
+                if each.spans is not None and not each.partial:
+                    counts[intent, [0, *{1 + labels.slots[span.label] for span in each.spans}]] += weight
+
+    def _tensors(self) -> dict[str, torch.Tensor]:
+        sums = {
+            f"{kind}.{name}": each
+            for kind in ("sentences", "tokens")
+            for name, each in vars(getattr(self, kind)).items()
+        }
+        return {
+            f"prototypes.{name}": each
+            for name, each in (sums | {"met": self.met, "slots": self.slots}).items()
+        }
 
 
-class Discriminant:
-    """Prototypes as they stand, arranged for tagging."""
+class Advice:
+    """Prototypes as they stand, arranged to be added to a network's scores."""
 
     def __init__(self, prototypes: Prototypes) -> None:
-        scatter, width = prototypes.scatter, len(prototypes.scatter)
-        variance = max(float(scatter.trace() / prototypes.seen.clamp(min=1)), _LEAST_VARIANCE) / width
-        doubt = _SHRINKAGE * width
-        covariance = ((scatter + scatter.T) / 2 + doubt * variance * torch.eye(width)) / (
-            prototypes.seen + doubt
-        )
-        self._centre = prototypes.means.mean(0)
-        means = (prototypes.means - self._centre).T
-        weights = torch.cholesky_solve(means, torch.linalg.cholesky(covariance))
-        # The mean of a few examples lies too far out, so all are drawn halfway to the same distance.
-        distances = (means * weights).sum(0).clamp(min=1e-6).sqrt()
-        drawn = (distances.mean() / distances) ** 0.5
-        self._weights, self._bias = weights * drawn, -((distances * drawn) ** 2) / 2
+        tokens, has_slots = prototypes.tokens, len(prototypes.tokens.counts) > 1
+        self._intents = Discriminant(prototypes.sentences) if len(prototypes.met) else None
+        self._slots = Discriminant(tokens) if has_slots else None
+        self._need_for_slots = 1 / (1 + (float(tokens.seen) / _ENOUGH_TOKENS) ** 2)
+        each_intent = float(prototypes.sentences.seen) / max(1, len(prototypes.met))
+        self._need_for_intents = 1 / (1 + each_intent / _ENOUGH_OF_AN_INTENT)
         self._trust = prototypes.met / (prototypes.met + _HALF_TRUSTED)
         totals, slots = prototypes.slots[:, :1], prototypes.slots[:, 1:]
         overall = (slots.sum(0) + 1) / (totals.sum() + 2)
         self._lifts = (slots / overall + 1) / (totals + 1)
 
-    def joined(self, vectors: torch.Tensor, learned: torch.Tensor) -> torch.Tensor:
-        """Intent scores, from a network's. It has less say about the intents that it has seldom seen."""
-        scores = torch.addmm(self._bias, vectors - self._centre, self._weights) * _SHARPNESS
-        return scores + self._trust * (_NETWORK_WEIGHT * learned.log_softmax(1) - _HEAD_START)
-
-    def favour_slots(self, tag_scores: Floats, chances: torch.Tensor, bounds: Ints) -> None:
-        """Those that the likely intents have more often than the others do."""
-        lifts = (chances @ self._lifts).log().numpy() * _SLOT_WEIGHT
-        tag_scores[:, 1::2] += np.repeat(lifts, np.diff(bounds), axis=0)
+    def joined(
+        self, features: Features, tags: torch.Tensor, intents: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """A network has less say about intents that it has seldom met. Likely ones favour their slots."""
+        if self._intents:
+            need = self._need_for_intents
+            learned = self._trust * ((1 - need / 2) * intents.log_softmax(1) - _HEAD_START)
+            intents = (1 + need) / 2 * _INTENT_SHARPNESS * self._intents(features.sentences()) + learned
+        if self._slots:
+            by_slot = _SLOT_SHARPNESS * self._slots(normalize(features.vectors.float()))
+            more = by_slot.repeat_interleave(2, 1)[:, 1:]  # For O, then for each B and I.
+            if self._intents:
+                lifts = _INTENTS_SLOTS_WEIGHT * (intents.detach().softmax(1) @ self._lifts).log()
+                more[:, 1::2] += lifts.repeat_interleave(torch.from_numpy(np.diff(features.bounds)), 0)
+            tags = tags + self._need_for_slots * more
+        return tags, intents

@@ -1,5 +1,6 @@
 """All that the `rnn` and `transformer` taggers do alike, which is everything but their networks."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -18,7 +19,7 @@ from slotstream.taggers.neural.features import FeatureCache
 from slotstream.taggers.neural.layers import converted, own_copy, with_weights
 from slotstream.taggers.neural.network import Network
 from slotstream.taggers.neural.predictor import Predictor
-from slotstream.taggers.neural.prototypes import Discriminant, Prototypes
+from slotstream.taggers.neural.prototypes import Advice, Prototypes
 from slotstream.taggers.neural.schedule import Batch, Epochs, shuffled_batches, warmup_cosine
 from slotstream.taggers.neural.trainer import Trainer
 from slotstream.taggers.neural.validation import BestKeeper, Part, stratified_folds
@@ -27,6 +28,7 @@ from slotstream.utterance import Prediction, Utterance
 
 _LEAST_SLICES = 10  # Without folds, `keep_best` validates on at most a tenth.
 _MOST_VALIDATED = 1000
+_SHARE_FOR_PROTOTYPES = 0.2  # Of the epochs. More than one, for the variants.
 _STORED_AS = torch.float16  # Half the disk, and finer than the bfloat16 that some CPUs compute in.
 # Once scored, a network learns its own fold too. Else an ensemble can do worse than one network.
 _FINISHING_EPOCH_SHARE, _FINISHING_RATE_SHARE = 0.4, 0.5
@@ -82,14 +84,14 @@ class NeuralTagger(BaseTagger):
     def _learn(self, examples: Sequence[Utterance]) -> None:
         self._predictor = None
         for _, batch in shuffled_batches(examples, self._features, self._random):
-            self._add_to_prototypes(batch, 1.0)
-        discriminant = self._discriminant()
+            self._add_to_prototypes(batch, weight=1.0, repeats=1)
+        advice = self._advice()
         for _, batch in shuffled_batches(examples, self._features, self._random):
             for network in self._networks:
-                network.step(*batch, self._labels, self.rate * self.update_share, discriminant)
+                network.step(*batch, self._labels, self.rate * self.update_share, advice)
 
     def _fill_in(self, predictions: list[Prediction], *, cache: bool) -> None:
-        predictor = self._predictor or self._predictor_of(self._stored_networks(), self._discriminant())
+        predictor = self._predictor or self._predictor_of(self._stored_networks(), self._advice())
         self._predictor = predictor
         predictor.fill_in(predictions, cache=cache)
 
@@ -114,14 +116,14 @@ class NeuralTagger(BaseTagger):
     def _start(self, networks: list[AveragedNetwork], prototypes: Prototypes | None) -> None:
         self._networks, self._prototypes, self._predictor = networks, prototypes, None
 
-    def _discriminant(self) -> Discriminant | None:
-        return Discriminant(self._prototypes) if self._prototypes and len(self._prototypes.counts) else None
+    def _advice(self) -> Advice | None:
+        return Advice(self._prototypes) if self._prototypes else None
 
-    def _add_to_prototypes(self, batch: Batch, weight: float) -> None:
+    def _add_to_prototypes(self, batch: Batch, *, weight: float, repeats: int) -> None:
         if prototypes := self._prototypes:
-            if new := list(self._labels.intents)[len(prototypes.counts) :]:
+            if new := list(self._labels.intents)[len(prototypes.met) :]:
                 prototypes.add_names(self._features.compute(list(map(in_words, new))).sentences())
-            prototypes.add(batch[0], batch[1].sentences(), self._labels, weight)
+            prototypes.add(*batch, self._labels, weight, repeats)
 
     def _seeded_network(self) -> Network:
         torch.manual_seed(int(self._random.integers(1 << 32)))
@@ -131,10 +133,8 @@ class NeuralTagger(BaseTagger):
         """Rounded as a checkpoint is, so that a tagger and its checkpoint answer alike."""
         return [converted(each.average, lambda w: w.to(_STORED_AS, copy=copy)) for each in self._networks]
 
-    def _predictor_of(
-        self, networks: Sequence[Network], discriminant: Discriminant | None = None
-    ) -> Predictor:
-        return Predictor(networks, self._labels, self._features, self._dtype, discriminant)
+    def _predictor_of(self, networks: Sequence[Network], advice: Advice | None = None) -> Predictor:
+        return Predictor(networks, self._labels, self._features, self._dtype, advice)
 
     def _split(
         self, examples: Sequence[Utterance], folds: Sequence[int]
@@ -172,9 +172,10 @@ class NeuralTagger(BaseTagger):
         trainer, steps = Trainer(start.average), start.steps
         keeper = BestKeeper(score, epochs) if self.recipe.keep_best and validated else None
         self._prototypes = Prototypes(self._features.width)  # Those of the last stage are kept.
-        varied = WithVariants(learned, self._random)
+        varied, counted = WithVariants(learned, self._random), math.ceil(epochs * _SHARE_FOR_PROTOTYPES)
         for done, batch in shuffled_batches(varied, self._features, self._random, epochs):
-            self._add_to_prototypes(batch, 1 / epochs)
+            if done * epochs < counted:
+                self._add_to_prototypes(batch, weight=1 / counted, repeats=epochs)
             trainer.step(*batch, self._labels, rate * (warmup_cosine(done) if self.recipe.cosine else 1))
             steps += 1
             progress(done)

@@ -12,7 +12,7 @@ from slotstream.taggers.labels import Labels
 from slotstream.taggers.neural.features import Features
 from slotstream.taggers.neural.layers import grow, own_copy
 from slotstream.taggers.neural.network import Network, Shapes
-from slotstream.taggers.neural.prototypes import Discriminant
+from slotstream.taggers.neural.prototypes import Advice
 from slotstream.utterance import Utterance
 
 _INTENT_WEIGHT = 0.4
@@ -37,30 +37,29 @@ class Trainer:
         features: Features,
         labels: Labels,
         rate: float,
-        beside: Discriminant | None = None,
+        advice: Advice | None = None,
     ) -> None:
-        """`beside` a discriminant, the network also learns to overrule it where it is wrong."""
+        """With `advice`, the network learns both to be right alone and to overrule that where it is wrong."""
         self.grow(self.network.room_for(labels, features))
-        tag_scores, intent_scores, transitions = (
+        tags, intents, transitions = (
             each.cpu() for each in (*self.network(features), self.network.transitions)
         )
-        by_tag, by_transition = crf.gradients(
-            tag_scores.detach().numpy(),
+        links, gold = (
             crf.links(transitions.detach().numpy()),
-            features.bounds,
             labels.tags(examples, features.offsets, features.bounds),
         )
-        # The CRF gives its own gradients; this sum has the same ones.
-        loss = (tag_scores * torch.from_numpy(by_tag)).sum()
-        loss += (transitions * torch.from_numpy(by_transition)).sum()
-        if labels.intents:
-            intents = torch.from_numpy(labels.intent_numbers(examples))
-            for scores in (
-                intent_scores,
-                *([beside.joined(features.sentences(), intent_scores)] if beside else ()),
-            ):
+        gold_intents, loss = torch.from_numpy(labels.intent_numbers(examples)), torch.zeros(())
+        for tag_scores, intent_scores in [
+            (tags, intents),
+            *([advice.joined(features, tags, intents)] if advice else ()),
+        ]:
+            by_tag, by_transition = crf.gradients(tag_scores.detach().numpy(), links, features.bounds, gold)
+            # The CRF gives its own gradients; this sum has the same ones.
+            loss += (tag_scores * torch.from_numpy(by_tag)).sum()
+            loss += (transitions * torch.from_numpy(by_transition)).sum()
+            if labels.intents:
                 loss += _INTENT_WEIGHT * cross_entropy(
-                    scores, intents, ignore_index=crf.UNKNOWN, reduction="sum"
+                    intent_scores, gold_intents, ignore_index=crf.UNKNOWN, reduction="sum"
                 )
         self.descend(loss / len(examples), rate)
 

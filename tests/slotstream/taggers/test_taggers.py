@@ -139,7 +139,7 @@ def test_every_weight_learns(tagger):
     learner.learn([event.utterance for event in DEMO[30:1200]] + THIRTY)
     before, after = tagger.snapshot().arrays, learner.snapshot().arrays
     for name, old in before.items():
-        if name in ("words", "letters", "prototypes.seen"):  # Hashes, unused in English, and one count.
+        if name in ("words", "letters") or name.endswith(".seen"):  # Hashes, unused in English, and counts.
             continue
         old, new = old.astype(float), after[name][tuple(map(slice, old.shape))]
         decay = (old * new).sum() / (old * old).sum()

@@ -166,6 +166,8 @@ def test_spans_of_a_respelled_text_return_to_their_own_words(texts):
         "[play some jazz](core). Thank you kindly!",
         "[play some jazz](core) thanks a ton",
         "[hello](core)",
+        "[play b. b. c. radio four](core)",
+        "[Dr. Okoye on Monday at ten](core)",
         "[👍](core)",
         "[high tide at Dover](core)",
         "[at 7:30 or 8.15](core)",

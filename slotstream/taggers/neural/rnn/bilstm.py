@@ -13,7 +13,7 @@ from slotstream.taggers.neural.network import Frozen, Network
 from slotstream.taggers.neural.rnn.recurrence import HIDDEN, read_both_ways
 
 _PROJECTED, _SPELLING = 128, 64
-_DROPOUT = 0.4
+_DROPOUT = 0.35
 # Adam moves every weight about equally, so a layer's gain sets how fast it learns. The wide projection
 # must go slowly or it saturates the LSTM; the heads must go fast or rare labels are never learned.
 _PROJECTION_GAIN, _TAG_GAIN, _INTENT_GAIN = 0.12, 5.0, 2.5

@@ -7,8 +7,7 @@ import torch
 import slotstream
 from slotstream import taggers
 from slotstream.taggers import Recipe
-from slotstream.taggers.labels import Labels
-from slotstream.taggers.neural.prototypes import Prototypes
+from slotstream.taggers.neural.discriminant import ClassSums, Discriminant
 from slotstream.utterance import Utterance
 from tests.support.helpers import DEMO
 
@@ -27,17 +26,18 @@ ASKS = [
 
 @pytest.mark.parametrize("batch", [1, 7, 60])
 def test_running_sums_are_the_means_and_scatter_of_all_the_examples(batch):
-    random, labels, prototypes = np.random.default_rng(batch), Labels([], "abc"), Prototypes(5)
-    vectors, intents = torch.tensor(random.normal(size=(63, 5)), dtype=torch.float32), np.arange(63) % 3
-    prototypes.add_names(vectors[:3])
-    for first in range(3, 63, batch):
-        part = slice(first, first + batch)
-        prototypes.add([Utterance("x", None, "abc"[n]) for n in intents[part]], vectors[part], labels, 1.0)
-    means = torch.stack([vectors[intents == n].mean(0) for n in range(3)])
-    torch.testing.assert_close(prototypes.means, means)
-    torch.testing.assert_close(
-        prototypes.scatter, (vectors - means[intents]).T @ (vectors - means[intents]), atol=1e-3, rtol=1e-3
+    random, sums = np.random.default_rng(batch), ClassSums(5)
+    vectors, classes = (
+        torch.tensor(random.normal(size=(80, 5)), dtype=torch.float32),
+        torch.arange(80) % 4 - 1,
     )
+    for part in zip(vectors.split(batch), classes.split(batch), strict=True):
+        sums.add(*part, class_count=3)
+    means = torch.stack([vectors[classes == n].mean(0) for n in range(3)])
+    residuals = (vectors - means[classes])[classes >= 0]
+    torch.testing.assert_close(sums.means, means)
+    torch.testing.assert_close(sums.scatter, residuals.T @ residuals, atol=1e-3, rtol=1e-3)
+    assert Discriminant(sums)(means).argmax(1).tolist() == [0, 1, 2]
 
 
 def test_one_pass_over_a_few_examples_teaches_a_new_intent(trained):

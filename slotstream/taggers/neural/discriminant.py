@@ -1,0 +1,49 @@
+"""A linear discriminant, from running sums: a mean for each class, and one covariance."""
+
+import torch
+
+from slotstream.taggers.neural.layers import grow
+
+_MOST_COUNTED = 5000  # Past so many vectors, a mean follows the newer ones.
+_LEAST_VARIANCE = 0.1  # Of vectors of length one.
+_SHRINKAGE = 0.7  # Vectors for each dimension: so many make the covariance half their own, and half a sphere.
+
+
+class ClassSums:
+    def __init__(self, width: int) -> None:
+        self.counts, self.means = torch.zeros(0), torch.zeros(0, width)
+        self.seen, self.scatter = torch.zeros(1), torch.zeros(width, width)
+
+    def add(
+        self, vectors: torch.Tensor, classes: torch.Tensor, class_count: int, weight: float = 1.0
+    ) -> None:
+        """Those of a negative class are unknown, and left out."""
+        grow(self.counts, [class_count])
+        grow(self.means, [class_count, len(self.scatter)])
+        vectors, classes = vectors[classes >= 0], classes[classes >= 0]
+        before = vectors - self.means[classes]
+        self.counts.index_add_(0, classes, torch.full([len(classes)], weight))
+        self.means.index_add_(0, classes, before * (weight / self.counts[classes, None]))
+        self.scatter.addmm_(before.T, vectors - self.means[classes], alpha=weight)
+        self.counts.clamp_(max=_MOST_COUNTED)
+        self.seen += weight * len(classes)
+
+
+class Discriminant:
+    def __init__(self, sums: ClassSums) -> None:
+        scatter, width, is_seen = sums.scatter, len(sums.scatter), sums.counts > 0
+        variance = max(float(scatter.trace() / sums.seen.clamp(min=1)), _LEAST_VARIANCE) / width
+        doubt = _SHRINKAGE * width
+        covariance = ((scatter + scatter.T) / 2 + doubt * variance * torch.eye(width)) / (sums.seen + doubt)
+        centre = sums.means[is_seen].mean(0).nan_to_num()
+        means = (sums.means - centre).T * is_seen
+        weights = torch.cholesky_solve(means, torch.linalg.cholesky(covariance))
+        # The mean of a few vectors lies too far out, so all are drawn halfway to the same distance.
+        distances = (means * weights).sum(0).clamp(min=1e-6).sqrt()
+        drawn = (distances.mean() / distances).sqrt()
+        self._weights = weights * drawn
+        self._bias = -((distances * drawn) ** 2) / 2 - centre @ self._weights
+
+    def __call__(self, vectors: torch.Tensor) -> torch.Tensor:
+        """(vectors, classes): log-likelihoods, but for a constant."""
+        return torch.addmm(self._bias, vectors, self._weights)
