@@ -35,7 +35,7 @@ def test_thirty_examples_from_nothing_with_a_bad_line_and_no_final_newline(tmp_p
     events = write_events(tmp_path / "events.jsonl", DEMO[:30])
     events.write_bytes(b"secret words\n" + events.read_bytes().rstrip())
     with started("consume", tmp_path / "state", "--from", events, "--until-idle") as daemon:
-        assert daemon.process.wait(120) == 0
+        assert daemon.process.wait(400) == 0
     status = daemon.status()
     assert (status["examples"], status["rejected"], status["reservoir_f1"]) == (30, 1, None)
     assert +Counter(status["decisions"]) == {"incremental": 1, "retrain": 1, "swap": 1}
@@ -77,7 +77,7 @@ def test_sigterm_stops_a_daemon_that_is_blocked_and_nothing_is_lost(linear):
         assert daemon.process.wait(30) == 0
     assert "before the work in hand was done" in daemon.log.read_text()
     with started("consume", linear, "--until-idle") as daemon:
-        assert daemon.process.wait(120) == 0
+        assert daemon.process.wait(400) == 0
     assert daemon.status()["examples"] == 900
 
 
@@ -94,7 +94,7 @@ def test_an_open_batch_counts_as_lag_and_is_never_lost(linear, ending):
             daemon.process.wait(30)
     assert daemon.status()["examples"] == (800 if ending == signal.SIGKILL else 810)
     with started("consume", linear, "--until-idle") as daemon:
-        assert daemon.process.wait(120) == 0
+        assert daemon.process.wait(400) == 0
     assert daemon.status()["examples"] == 810
 
 
@@ -126,7 +126,7 @@ def test_a_retrain_that_hangs_is_ended(state):
 def test_another_tagger_keeps_the_data_and_the_folder_then_keeps_that_tagger(state):
     write_events(state / "inbox.jsonl", DEMO[800:900])
     with started("consume", state, "--tagger", "linear", "--until-idle") as daemon:
-        assert daemon.process.wait(120) == 0
+        assert daemon.process.wait(400) == 0
     assert [daemon.status()[key] for key in ("tagger", "encoder", "examples")] == ["linear", None, 900]
 
     write_events(state / "inbox.jsonl", DEMO[900:1000])

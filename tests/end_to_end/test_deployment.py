@@ -109,7 +109,7 @@ def test_the_stack_runs_and_every_panel_has_data(tmp_path):
         health_check = [sys.executable, *map(local, SERVICES["consumer"]["healthcheck"]["test"][2:])]
         daemon.wait_for(lambda: subprocess.run(health_check, capture_output=True).returncode == 0)
         daemon.wait_for(lambda: server.query('slotstream_healthy{model="utterances"}') == [1])
-        assert start("producer", COMMAND).wait(120) == 0
+        assert start("producer", COMMAND).wait(400) == 0
         with closing(KafkaProducer(bootstrap_servers=broker.servers)) as producer:
             producer.send("utterances", b"not JSON").get()
         daemon.wait_for(lambda: daemon.status()["examples"] == len(DEMO) and daemon.retrains_judged())

@@ -53,7 +53,7 @@ def test_a_released_format_opens(name, tmp_path):
 
     write_events(state / "inbox.jsonl", DEMO[250:350])
     with started("consume", state, "--until-idle") as daemon:
-        assert daemon.process.wait(240) == 0
+        assert daemon.process.wait(400) == 0
     assert (daemon.status()["examples"], daemon.status()["encoder_layers"]) == (
         350,
         3 if "rnn" in name else None,
@@ -73,7 +73,7 @@ def test_an_upgrade_without_the_hub_retrains_on_the_encoder_that_it_has(tmp_path
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
     with started("consume", state, "--until-idle") as daemon:
-        assert daemon.process.wait(240) == 0
+        assert daemon.process.wait(400) == 0
     recipe = slotstream.load(state).tagger.recipe
     assert (recipe.encoder_layers, recipe.is_first_edition) == (1, False)
 

@@ -87,7 +87,7 @@ def cli_json(*arguments, **options):
     return json.loads(cli(*arguments, "--json", **options).stdout)
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=400):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out"

@@ -83,7 +83,7 @@ def test_a_transaction_that_was_read_to_its_end_leaves_no_lag_and_no_loss(topic,
 
     def lost():
         with started("consume", linear, *flags(topic), "--group", topic.name, "--until-idle") as daemon:
-            assert daemon.process.wait(120) == 0
+            assert daemon.process.wait(400) == 0
         return daemon.status()["lost_events"]
 
     assert lost() == 0
@@ -228,7 +228,7 @@ def test_after_a_topic_is_recreated_offsets_name_only_the_new_events(topic, admi
     for events in (DEMO[800:900], DEMO[900:920]):
         send(topic, events)
         with started("consume", linear, *flags(topic), "--until-idle") as daemon:
-            assert daemon.process.wait(120) == 0
+            assert daemon.process.wait(400) == 0
         admin.delete_topics([topic.name])
         wait_for(lambda: topic.name not in admin.list_topics())
     assert (

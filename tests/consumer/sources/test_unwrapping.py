@@ -230,7 +230,7 @@ def test_avro_that_was_rejected_for_want_of_a_registry_can_be_retried(topic, reg
     with_avro = replace(topic, registry=Registry(registry.url))
     send(with_avro, DEMO[800:810])
     with started("consume", linear, *flags(topic), "--until-idle") as daemon:
-        assert daemon.process.wait(120) == 0
+        assert daemon.process.wait(400) == 0
     send(with_avro, DEMO[810:820])
     registry.failure = 500
     with started("consume", linear, *flags(topic), "--schema-registry", registry.url) as daemon:

@@ -115,7 +115,10 @@ def test_queries_never_fail_from_no_model_through_updates_a_retrain_and_a_swap(t
     state = tmp_path / "state"
     with open_for_writing(state):
         pass
-    with started("consume", state, "--log-json") as daemon, started("serve", state) as replica:
+    with (
+        started("consume", state, "--log-json", "--epochs", 30) as daemon,
+        started("serve", state) as replica,
+    ):
         for server in (daemon, replica):
             assert (answer := tag(server, ["hi"])).status_code == 503
             assert "no model" in answer.json()["detail"]

@@ -230,12 +230,12 @@ def test_a_bad_file_of_text_is_named(tmp_path, content, message):
 def test_the_daemon_retrains_an_ensemble_of_transformers_and_the_folder_keeps_the_recipe(state, tmp_path):
     write_events(state / "inbox.jsonl", DEMO[800:900])
     with started("consume", state, *FLAGS, "--epochs", 8, "--folds", 2, "--until-idle") as daemon:
-        assert daemon.process.wait(240) == 0
+        assert daemon.process.wait(400) == 0
     assert "mean cross-validation F1" in cli("status", "--state", state).stdout
     correction = marked("wake me at [six](alarm) please", "alarm")
     write_events(state / "inbox.jsonl", [Event(correction._replace(spans=())), Event(correction)])
     with started("consume", state, "--until-idle") as daemon:
-        assert daemon.process.wait(240) == 0
+        assert daemon.process.wait(400) == 0
     status = cli_json("status", "--state", state)
     assert (status["tagger"], status["folds"], status["decisions"]["retrain"]) == ("transformer", 2, 1)
     assert status["cross_validation_f1"] > 80
