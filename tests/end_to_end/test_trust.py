@@ -17,7 +17,7 @@ from consumer.store.examples import Examples, to_utterance
 from consumer.store.suspects import Ruling
 from slotstream.checkpoints import Checkpoints
 from slotstream.events import Event
-from slotstream.scoring import Report
+from slotstream.scoring import Report, is_right
 from tests.support.helpers import DEMO, cli, cli_json, f1_on, relabelled, started, write_events
 from tests.support.loop import Loop, learn
 
@@ -91,7 +91,12 @@ def test_suspects_are_explained_and_stay_out_of_every_training_until_they_are_di
 
 
 def test_sending_the_right_labels_again_settles_suspects_and_a_deletion_erases_one(linear):
-    events = [event._replace(id=str(n)) for n, event in enumerate(OLD_DOMAINS[:100])]
+    # A good event that the model gets wrong is held too, if it comes before the dispute has closed.
+    found = slotstream.load(linear).tag(each.utterance.text for each in OLD_DOMAINS[:150])
+    agreed = [
+        each for each, answer in zip(OLD_DOMAINS, found, strict=False) if is_right(each.utterance, answer)
+    ]
+    events = [event._replace(id=str(n)) for n, event in enumerate(agreed[:100])]
     bad = [
         Event(each.utterance._replace(text=each.utterance.text + " Zebulon" * (each.id == "50")), each.id)
         for each in events
