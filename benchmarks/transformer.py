@@ -21,7 +21,9 @@ def measure(run, state, learn, test):
         return train_and_score(BEST if run == "best" else DEFAULT, state, 0, learn, test)
     ours = taggers.create(DEFAULT, state)
     return trained(
-        StockTrainer(DEFAULT.encoder, ours.epochs.count_for(len(learn)), ours.rate, 0), learn, test
+        StockTrainer(DEFAULT.encoder, ours.design.epochs.count_for(len(learn)), ours.design.rate, 0),
+        learn,
+        test,
     )
 
 

@@ -100,4 +100,4 @@ DEFAULTS = {
     "linear": Recipe("linear", None, None),
     "transformer": Recipe("transformer", encoder_layers=None, layer_rates=True),
 }
-BEST = replace(DEFAULTS["transformer"], encoder="google-bert/bert-base-uncased", folds=3)
+BEST = replace(DEFAULTS["transformer"], encoder="sentence-transformers/all-MiniLM-L12-v2", folds=3)

@@ -34,4 +34,5 @@ def joined(folds: Sequence[Snapshot]) -> Snapshot:
     if len(folds) == 1:
         return folds[0]
     config = folds[0].config | {"fold_f1": [score for fold in folds for score in fold.config["fold_f1"]]}
-    return Snapshot(folds[0].recipe, config, named_together([fold.arrays for fold in folds]))
+    networks = [each for fold in folds for each in named_apart(fold.arrays)]
+    return Snapshot(folds[0].recipe, config, named_together(networks))

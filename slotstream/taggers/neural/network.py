@@ -33,7 +33,7 @@ class Network(nn.Module, ABC):
         """Return tag scores (tokens, tags) and intent scores (utterances, intents)."""
 
     @abstractmethod
-    def frozen(self, dtype: torch.dtype) -> Frozen:
+    def frozen(self) -> Frozen:
         """Arrange the present weights for tagging."""
 
     def room_for(self, labels: Labels, features: Features) -> Shapes:

@@ -25,14 +25,13 @@ class Predictor:
         networks: Sequence[Network],
         labels: Labels,
         features: FeatureCache,
-        dtype: torch.dtype,
         advice: Advice | None,
     ) -> None:
         self._labels, self._features = labels, features
         self._advice = advice
-        self._networks = [network.frozen(dtype) for network in networks]
-        transitions = torch.stack([network.transitions.data.float() for network in networks]).mean(0)
-        self._links = crf.links(transitions.cpu().numpy())
+        self._networks = [network.frozen() for network in networks]
+        transitions = torch.stack([network.transitions.data.float().cpu() for network in networks]).mean(0)
+        self._links = crf.links(transitions.numpy())
 
     def fill_in(self, predictions: Sequence[Prediction], *, cache: bool) -> None:
         ranked = sorted(predictions, key=lambda each: len(each.text))  # Less padding, where there is any.

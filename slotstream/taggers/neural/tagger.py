@@ -1,9 +1,8 @@
 """All that the `rnn` and `transformer` taggers do alike, which is everything but their networks."""
 
 import math
-from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -34,20 +33,26 @@ _STORED_AS = torch.float16  # Half the disk, and finer than the bfloat16 that so
 _FINISHING_EPOCH_SHARE, _FINISHING_RATE_SHARE = 0.4, 0.5
 
 
-class NeuralTagger(BaseTagger):
-    epochs: ClassVar[Epochs]
-    update_share: ClassVar[float]
+class Design(NamedTuple):
+    """A kind of network, and how it learns."""
+
+    new: Callable[[], Network]
+    epochs: Epochs
+    rate: float
+    update_share: float
     """An update's learning rate, as a share of full training's peak."""
+
+
+class NeuralTagger(BaseTagger):
     _predictor: Predictor | None
 
-    def __init__(self, recipe: Recipe, encoder: Encoder, dtype: torch.dtype, rate: float, seed: int) -> None:
+    def __init__(self, recipe: Recipe, encoder: Encoder, designs: Sequence[Design], seed: int) -> None:
+        """Each fold has a network of each design. The recipe's rate is for the first, and costliest."""
         super().__init__(recipe, seed, encoder.pieces.whole_words())
-        self._features, self._dtype = FeatureCache(encoder), dtype
-        self.rate, self._seed = recipe.learning_rate or rate, seed
-        self._start([AveragedNetwork(self._seeded_network())], Prototypes(encoder.width))
-
-    @abstractmethod
-    def _new_network(self) -> Network: ...
+        self._features, self._seed = FeatureCache(encoder), seed
+        self.design = designs[0]._replace(rate=recipe.learning_rate or designs[0].rate)
+        self._untrained = {self._seeded(each): each for each in (self.design, *designs[1:])}
+        self._start(list(map(AveragedNetwork, self._untrained)), Prototypes(encoder.width))
 
     def _pretrained(self, examples: Sequence[Utterance], progress: Progress) -> Network | None:
         """A network for every fold to start from."""
@@ -59,36 +64,46 @@ class NeuralTagger(BaseTagger):
     def _train(self, examples: Sequence[Utterance], progress: Progress, fold: int | None) -> None:
         recipe = self.recipe
         folds = range(recipe.folds) if fold is None else [fold]
-        epochs = recipe.epochs or self.epochs.count_for(len(examples))
-        finishing = max(1, int(epochs * _FINISHING_EPOCH_SHARE)) if recipe.folds > 1 else 0
-        total = recipe.pretrain_epochs + len(folds) * (epochs + finishing)
+        epochs = {
+            each: recipe.epochs or each.epochs.count_for(len(examples)) for each in self._untrained.values()
+        }
+        finishing = {
+            each: max(1, int(n * _FINISHING_EPOCH_SHARE)) * (recipe.folds > 1) for each, n in epochs.items()
+        }
+        total = recipe.pretrain_epochs + len(folds) * (epochs[self.design] + finishing[self.design])
+        passed = 0
 
-        def stage(before: int, length: int) -> Progress:
+        def stage(design: Design, length: int) -> Progress:
+            nonlocal passed
+            before, passed = passed, passed + (length := length * (design is self.design))
             return lambda done: progress((before + done * length) / total)
 
         if fold is not None:  # Else every network would start and shuffle alike.
             self._random = np.random.default_rng([self._seed, fold])
         self._start([], None)
-        start = self._pretrained(examples, stage(0, recipe.pretrain_epochs))
-        for number, (learned, validated) in enumerate(self._split(examples, folds)):
-            before = recipe.pretrain_epochs + number * (epochs + finishing)
-            network = AveragedNetwork(start or self._seeded_network())
-            network = self._fit(network, learned, validated, epochs, self.rate, stage(before, epochs))
-            if finishing:
-                if (f1 := self._report(network.average, validated).overall.f1) is not None:
-                    self.fold_f1.append(f1)
-                rate = self.rate * _FINISHING_RATE_SHARE
-                network = self._fit(network, examples, [], finishing, rate, stage(before + epochs, finishing))
-            self._networks.append(network)
+        starts = {self.design: self._pretrained(examples, stage(self.design, recipe.pretrain_epochs))}
+        for learned, validated in self._split(examples, folds):
+            networks = {}
+            for each, count in epochs.items():
+                start = AveragedNetwork(starts.get(each) or self._seeded(each))
+                networks[each] = self._fit(start, learned, validated, count, each.rate, stage(each, count))
+            if recipe.folds > 1:
+                f1 = self._report([network.average for network in networks.values()], validated).overall.f1
+                self.fold_f1 += [] if f1 is None else [f1]
+                for each, count in finishing.items():
+                    rate = each.rate * _FINISHING_RATE_SHARE
+                    networks[each] = self._fit(networks[each], examples, [], count, rate, stage(each, count))
+            self._networks += networks.values()
 
     def _learn(self, examples: Sequence[Utterance]) -> None:
         self._predictor = None
         for _, batch in shuffled_batches(examples, self._features, self._random):
             self._add_to_prototypes(batch, weight=1.0, repeats=1)
         advice = self._advice()
+        rates = {type(like): each.rate * each.update_share for like, each in self._untrained.items()}
         for _, batch in shuffled_batches(examples, self._features, self._random):
             for network in self._networks:
-                network.step(*batch, self._labels, self.rate * self.update_share, advice)
+                network.step(*batch, self._labels, rates[type(network.average)], advice)
 
     def _fill_in(self, predictions: list[Prediction], *, cache: bool) -> None:
         predictor = self._predictor or self._predictor_of(self._stored_networks(), self._advice())
@@ -105,12 +120,11 @@ class NeuralTagger(BaseTagger):
         )
 
     def _restore(self, config: dict[str, Any], arrays: Arrays) -> None:
-        like = self._networks[0].average
-        weights = {name: torch.from_numpy(a).to(like.transitions.device) for name, a in arrays.items()}
-        networks = [
-            AveragedNetwork(with_weights(like, each), config["steps"])
-            for each in ensemble.named_apart(weights)
-        ]
+        networks = []
+        for each in ensemble.named_apart(arrays):
+            like = max(self._untrained, key=lambda one: len(each.keys() & one.state_dict().keys()))
+            weights = {name: torch.from_numpy(a).to(like.transitions.device) for name, a in each.items()}
+            networks.append(AveragedNetwork(with_weights(like, weights), config["steps"]))
         self._start(networks, None if self.recipe.is_first_edition else Prototypes.stored_in(arrays))
 
     def _start(self, networks: list[AveragedNetwork], prototypes: Prototypes | None) -> None:
@@ -125,16 +139,16 @@ class NeuralTagger(BaseTagger):
                 prototypes.add_names(self._features.compute(list(map(in_words, new))).sentences())
             prototypes.add(*batch, self._labels, weight, repeats)
 
-    def _seeded_network(self) -> Network:
+    def _seeded(self, design: Design) -> Network:
         torch.manual_seed(int(self._random.integers(1 << 32)))
-        return self._new_network()
+        return design.new()
 
     def _stored_networks(self, *, copy: bool = False) -> list[Network]:
         """Rounded as a checkpoint is, so that a tagger and its checkpoint answer alike."""
         return [converted(each.average, lambda w: w.to(_STORED_AS, copy=copy)) for each in self._networks]
 
     def _predictor_of(self, networks: Sequence[Network], advice: Advice | None = None) -> Predictor:
-        return Predictor(networks, self._labels, self._features, self._dtype, advice)
+        return Predictor(networks, self._labels, self._features, advice)
 
     def _split(
         self, examples: Sequence[Utterance], folds: Sequence[int]
@@ -151,9 +165,9 @@ class NeuralTagger(BaseTagger):
             for fold, indices in zip(folds, held, strict=True)
         ]
 
-    def _report(self, network: Network, validated: list[Utterance]) -> Report:
+    def _report(self, networks: Sequence[Network], validated: list[Utterance]) -> Report:
         predictions = [Prediction(each.text, []) for each in validated]
-        self._predictor_of([network]).fill_in(predictions, cache=True)
+        self._predictor_of(networks).fill_in(predictions, cache=True)
         return Report().add(validated, predictions)
 
     def _fit(
@@ -166,7 +180,7 @@ class NeuralTagger(BaseTagger):
         progress: Progress,
     ) -> AveragedNetwork:
         def score(network: Network) -> float:
-            found = self._report(network, validated)
+            found = self._report([network], validated)
             return found.overall.f1 or found.intent_accuracy or 0.0
 
         trainer, steps = Trainer(start.average), start.steps
@@ -183,6 +197,5 @@ class NeuralTagger(BaseTagger):
                 keeper.check_if_due(trainer.network, done)
         if keeper:
             keeper.check_if_due(trainer.network, 1)
-        return AveragedNetwork(
-            (keeper and keeper.best) or own_copy(trainer.network), steps
-        )  # Without the optimiser.
+        network = (keeper and keeper.best) or own_copy(trainer.network)  # Without the optimiser.
+        return AveragedNetwork(network, steps)

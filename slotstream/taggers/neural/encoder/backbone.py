@@ -11,6 +11,7 @@ from slotstream.taggers.compiled import Ints
 
 class Backbone(nn.Module, ABC):
     width: int
+    depth: int
 
     @abstractmethod
     def forward(self, inputs: torch.Tensor, bounds: Ints, wanted: Ints) -> torch.Tensor:
@@ -23,7 +24,7 @@ class Backbone(nn.Module, ABC):
     def height(self, name: str) -> float:
         """Where a weight lies, from 0 for the embeddings and the first layer to 1 for the last."""
 
-    def lowest_layer(self) -> Self:
+    def lowest_layers(self, count: int) -> Self:
         """Or itself, where the layers cannot be taken apart."""
         return self
 

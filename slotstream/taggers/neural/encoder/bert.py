@@ -41,7 +41,7 @@ def load(folder: Path, config: Mapping[str, Any]) -> tuple[torch.Tensor, Backbon
 class Bert(Backbone):
     def __init__(self, weights: Mapping[str, torch.Tensor], config: Mapping[str, Any]) -> None:
         super().__init__()
-        self.width = config["hidden_size"]
+        self.width, self.depth = config["hidden_size"], config["num_hidden_layers"]
         self.heads, self._dropout = config["num_attention_heads"], config["hidden_dropout_prob"]
         first = 0 if config["model_type"] == "bert" else config["pad_token_id"] + 1
         positions = weights["embeddings.position_embeddings.weight"][first:]
@@ -65,10 +65,11 @@ class Bert(Backbone):
             states = layer.second_norm(dropped(change, dropout) + states)
         return states
 
-    def lowest_layer(self) -> Self:
+    def lowest_layers(self, count: int) -> Self:
         """A twin that shares its weights."""
         twin = with_weights(self, self.state_dict())
-        del twin.layers[1:]
+        del twin.layers[count:]
+        twin.depth = len(twin.layers)
         return twin
 
     def embed(self, inputs: torch.Tensor, bounds: Ints) -> torch.Tensor:

@@ -58,13 +58,14 @@ class Encoder:
     def __init__(
         self, pieces: Pieces, backbone: Backbone, dtype: torch.dtype, *, is_first_edition: bool = False
     ) -> None:
-        self.pieces, self._dtype, self.is_first_edition = pieces, dtype, is_first_edition
+        self.pieces, self.is_first_edition = pieces, is_first_edition
         self.width = backbone.width
         self._backbone: Callable[[torch.Tensor, Ints, Ints], torch.Tensor]
-        if isinstance(backbone, bert.Bert) and quantised.is_fast_here() and not is_first_edition:
-            self._backbone, self._dtype = quantised.QuantisedBert(backbone), torch.float32
-        else:
-            self._backbone = converted(backbone, lambda weights: weights.to(dtype)).eval()
+        in_8_bits = isinstance(backbone, bert.Bert) and quantised.is_fast_here() and not is_first_edition
+        self._dtype = torch.float32 if in_8_bits else dtype
+        # A twin, since the `transformer` tagger may move the backbone itself to a GPU.
+        twin = converted(backbone, lambda weights: weights.to(self._dtype)).eval()
+        self._backbone = quantised.QuantisedBert(twin) if in_8_bits and isinstance(twin, bert.Bert) else twin
 
     @torch.inference_mode()
     def encode(self, words: NDArray[np.int32], bounds: Ints) -> torch.Tensor:

@@ -79,7 +79,7 @@ class AnyModel(Backbone):
     def __init__(self, model: transformers.PreTrainedModel) -> None:
         super().__init__()
         self.model, self.width = model, model.config.hidden_size
-        self._layers: int = model.config.num_hidden_layers
+        self.depth = model.config.num_hidden_layers
 
     def forward(self, inputs: torch.Tensor, bounds: Ints, wanted: Ints) -> torch.Tensor:
         lengths, states, places = np.diff(bounds), [], []
@@ -95,4 +95,4 @@ class AnyModel(Backbone):
     def height(self, name: str) -> float:
         """Every architecture numbers its layers. What has no number comes before them, or after."""
         layer = next((int(part) for part in name.split(".") if part.isdecimal()), None)
-        return height_of((self._layers - 1) * ("embed" not in name) if layer is None else layer, self._layers)
+        return height_of((self.depth - 1) * ("embed" not in name) if layer is None else layer, self.depth)

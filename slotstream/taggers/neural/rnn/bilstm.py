@@ -51,8 +51,8 @@ class BiLstm(Network):
                 pooled, self.intent_weight * _INTENT_GAIN
             ).float()
 
-    def frozen(self, dtype: torch.dtype) -> Frozen:
-        return _Frozen(self, dtype)
+    def frozen(self) -> Frozen:
+        return _Frozen(self, self._dtype)
 
 
 class _Frozen:

@@ -1,9 +1,11 @@
 """The `rnn` tagger: frozen contextual features, a BiLSTM and a CRF."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from slotstream.taggers import Progress, Recipe
 from slotstream.taggers.base import Arrays
@@ -12,23 +14,27 @@ from slotstream.taggers.neural.encoder.loading import Encoder, open_encoder
 from slotstream.taggers.neural.features import FeatureCache
 from slotstream.taggers.neural.rnn.bilstm import BiLstm
 from slotstream.taggers.neural.schedule import Epochs
-from slotstream.taggers.neural.tagger import NeuralTagger
+from slotstream.taggers.neural.tagger import Design, NeuralTagger
 from slotstream.utterance import Utterance
 
+_EPOCHS = Epochs(usual=10, least=3, wanted_steps=640, enough_examples_seen=160_000)
 _PEAK_RATE = 7e-3
 _ENOUGH_FOR_ONE_LAYER = 5000  # Examples.
 
 
-class RnnTagger(NeuralTagger):
-    epochs = Epochs(usual=10, least=3, wanted_steps=640, enough_examples_seen=160_000)
-    update_share = 2 / 7
+def bilstm_design(recipe: Recipe, width: int, dtype: torch.dtype) -> Design:
+    return Design(
+        partial(BiLstm, width, recipe.attention_pooling, dtype), _EPOCHS, _PEAK_RATE, update_share=2 / 7
+    )
 
+
+class RnnTagger(NeuralTagger):
     def __init__(self, recipe: Recipe, state: Path, seed: int) -> None:
         dtype, (pieces, backbone) = layers.native_dtype(), open_encoder(recipe.encoder_folder(state))
         encoder = Encoder(pieces, backbone, dtype, is_first_edition=recipe.is_first_edition)
-        super().__init__(recipe, encoder, dtype, _PEAK_RATE, seed)
+        super().__init__(recipe, encoder, [bilstm_design(recipe, encoder.width, dtype)], seed)
         self._deep = self._features
-        self._shallow = cache(lambda: FeatureCache(Encoder(pieces, backbone.lowest_layer(), dtype)))
+        self._shallow = cache(lambda: FeatureCache(Encoder(pieces, backbone.lowest_layers(1), dtype)))
 
     def uncache(self, texts: Sequence[str]) -> None:
         for features in (self._deep, self._shallow()):
@@ -48,6 +54,3 @@ class RnnTagger(NeuralTagger):
     def _restore(self, config: dict[str, Any], arrays: Arrays) -> None:
         self._features = self._shallow() if config.get("one_layer") else self._deep
         super()._restore(config, arrays)
-
-    def _new_network(self) -> BiLstm:
-        return BiLstm(self._features.width, self.recipe.attention_pooling, self._dtype)

@@ -115,8 +115,8 @@ class TunedEncoder(Network):
             return float(_TOP_OVER_BOTTOM ** (height - 0.5)) if self._layer_rates else 1.0
         return (_TRANSITION_RATE if name == "transitions" else _HEAD_RATE) / self._rate
 
-    def frozen(self, dtype: torch.dtype) -> Frozen:
-        network = converted(self, lambda weights: weights.to(dtype)).eval()
+    def frozen(self) -> Frozen:
+        network = converted(self, lambda weights: weights.to(self._dtype)).eval()
 
         def score(features: Features) -> tuple[Floats, Floats]:
             tags, intents = network(features)

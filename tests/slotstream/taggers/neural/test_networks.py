@@ -110,7 +110,7 @@ def test_the_frozen_bilstm_agrees_with_the_one_that_learns(trained, attention_po
     network.requires_grad_(False)
     (tags, intents), (frozen_tags, frozen_intents) = (
         network(features),
-        network.frozen(torch.float32)(features),
+        network.frozen()(features),
     )
     assert frozen_tags == pytest.approx(tags.numpy(), abs=0.01)
     assert frozen_intents == pytest.approx(intents.numpy(), abs=0.01)

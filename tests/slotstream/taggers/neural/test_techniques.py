@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from itertools import combinations, starmap
 
 import numpy as np
 import pytest
@@ -123,15 +124,19 @@ def test_an_ensemble_is_one_snapshot_that_averages_and_keeps_learning(trained, c
 
     def each_network():
         snapshot = tagger.snapshot()
-        first, *others = ensemble.named_apart(snapshot.arrays)
-        return [tagger.restored(snapshot._replace(arrays=first | each)) for each in (first, *others)]
+        shared = {
+            name: each for name, each in snapshot.arrays.items() if name.startswith(("prototypes", "words"))
+        }
+        networks = ensemble.named_apart(snapshot.arrays)
+        assert len(networks) == (4 if "tagger" in choice else 2)  # A transformer has a BiLSTM too.
+        return [tagger.restored(snapshot._replace(arrays=shared | each)) for each in networks]
 
     together, *apart = (
         [each.intent_confidence for each in one.tag(TEXTS[:9] + [text[:9] for text in TEXTS])]
         for one in (tagger.restored(tagger.snapshot()), *each_network())
     )
     assert apart[0] != apart[1]
-    assert max(math.dist(together, each) for each in apart) < math.dist(*apart)
+    assert max(math.dist(together, each) for each in apart) < max(starmap(math.dist, combinations(apart, 2)))
 
     new = [marked(f"track parcel [{number}](parcel)", "track") for number in range(4400, 4430)]
     tagger.learn((new + EXAMPLES[:30]) * 30)
