@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from benchmarks.datasets import NAMES
+from benchmarks.datasets import SLOT_BENCHMARKS
 from benchmarks.report import IMAGES, read_table
 
 STYLES = {
@@ -21,8 +21,8 @@ def main():
     points = {(data, name): (seconds, f1) for data, name, f1, seconds, *_ in read_table("peers")}
     points |= {(data, name): (seconds, f1) for data, name, f1, _, seconds in read_table("transformer")}
     figure = Figure(figsize=(12, 3.8), layout="constrained")
-    panels = figure.subplots(1, len(NAMES), sharex=True)
-    for data, axes in zip(NAMES, panels, strict=True):
+    panels = figure.subplots(1, len(SLOT_BENCHMARKS), sharex=True)
+    for data, axes in zip(SLOT_BENCHMARKS, panels, strict=True):
         for name, (colour, marker) in STYLES.items():
             if point := points.get((data, name)):
                 seconds, f1 = (float(cell.replace(",", "")) for cell in point)
