@@ -71,7 +71,7 @@ class BaseTagger(ABC):
                 continue
             with self._speller.respelling(chunk), asides.with_cores(chunk) as both:
                 self._fill_in(both, cache=cache)
-            self._edges.place(chunk, self._labels.slots)
+            self._edges.place(chunk, self._labels)
         return predictions
 
     def snapshot(self) -> Snapshot:

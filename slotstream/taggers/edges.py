@@ -10,8 +10,9 @@ from zlib import crc32
 import numpy as np
 
 from slotstream.taggers.batching import chunks
+from slotstream.taggers.labels import Labels
 from slotstream.taggers.tokeniser import STOPS, tokenise
-from slotstream.utterance import Prediction, Span, Utterance
+from slotstream.utterance import PredictedSpan, Prediction, Span, Utterance
 
 _KEPT, _CUT = "+", "-"  # Begin the name of a shift: stops after the word that are kept, or its cut letters.
 _LEAST_WORDS = 2  # A shift that only one word had is that word's own, or a slip.
@@ -60,9 +61,8 @@ class _Ends:
 
     def _chance(self, shift: str, word: str, length: int, slot: int) -> float:
         *broad, same = (self._counts.get(key, (0, 0)) for key in _keys(shift, word, length, slot))
-        if (
-            length > 0
-        ):  # Against all words: where only `a.m` is ever followed by a stop, others' are not kept.
+        # Against all words: where only `a.m` is ever followed by a stop, others' stops are not kept.
+        if length > 0:
             words = (self._counts.get(key, (0, 0))[1] for key in _keys(_KEPT, word, 0, slot))
             broad = [(made, max(seen, total)) for (made, seen), total in zip(broad, words, strict=False)]
         chance = 0.0
@@ -108,14 +108,25 @@ def _view(text: str, start: int, end: int, side: int) -> tuple[str, str]:
 
 
 class Edges:
-    def __init__(self, starts: dict[str, Any] | None = None, ends: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        starts: dict[str, Any] | None = None,
+        ends: dict[str, Any] | None = None,
+        rests: dict[str, int] | None = None,
+    ) -> None:
         self._sides = [_Ends(**side or {}) for side in (starts, ends)]
+        self._rests = dict(rests or {})
+        """The slots of cut letters that are a span of their own, as `abend` is in `Montagabend`."""
 
     def to_list(self) -> list[dict[str, Any]]:
-        return [side.to_dict() for side in self._sides]
+        return [*(side.to_dict() for side in self._sides), dict(self._rests)]
 
     def learn(self, examples: Sequence[Utterance], slots: dict[str, int]) -> None:
+        last_cut = None
         for text, taught, start, end in _with_whole_words(examples, only_shifted=True):
+            if last_cut == (text, taught.start, taught.end) and len(self._rests) < _MOST_SHIFTS:
+                self._rests[text[taught.start : taught.end].lower()] = slots[taught.label]
+            last_cut = text, taught.end, end
             for side, by in enumerate((start - taught.start, taught.end - end)):
                 self._sides[side].notice(*_view(text, start, end, side), by)
         if not any(side.shifts for side in self._sides):
@@ -125,22 +136,31 @@ class Edges:
                 if self._sides[side].shifts:
                     self._sides[side].count(*_view(text, start, end, side), by, slots[taught.label])
 
-    def place(self, predictions: Sequence[Prediction], slots: dict[str, int]) -> None:
+    def place(self, predictions: Sequence[Prediction], labels: Labels) -> None:
         """Move the edges of the spans that a tagger found."""
         starts, ends = self._sides
         prefixes, suffixes = tuple(cut[::-1] for cut in starts.cuts), tuple(ends.cuts)
         for prediction in predictions:
-            text, taken = prediction.text, 0
+            text = prediction.text
             for span in prediction.spans:
                 start, end, value = span.start, span.end, span.value.lower()
                 around = text[max(0, start - 2) : start + 1] + text[end - 1 : end + 2]
                 if value.startswith(prefixes) or value.endswith(suffixes) or not _STOPS.isdisjoint(around):
-                    start, end = self._placed(text, start, end, slots.get(span.label, -1))
-                    start = (
-                        start if start >= taken else span.start
-                    )  # Two spans may want the stop between them.
-                    span.start, span.end, span.value = start, end, text[start:end]
-                taken = end
+                    prediction.spans = list(self._moved(prediction, labels))
+                    break
+
+    def _moved(self, prediction: Prediction, labels: Labels) -> Iterator[PredictedSpan]:
+        text, taken = prediction.text, 0
+        for span in prediction.spans:
+            start, end = self._placed(text, span.start, span.end, labels.slots.get(span.label, -1))
+            found = [(start, end, span.label)]
+            if (slot := self._rests.get(text[end : span.end].lower())) is not None:
+                found.append((end, span.end, labels.slot_name(slot)))
+            for start, end, label in found:
+                if value := text[
+                    max(start, taken) : end
+                ].lstrip():  # Two spans may want the stop between them.
+                    yield PredictedSpan(end - len(value), taken := end, label, value, span.confidence)
 
     def _placed(self, text: str, start: int, end: int, slot: int) -> tuple[int, int]:
         if not (words := text[start:end].strip(_AROUND).strip()):

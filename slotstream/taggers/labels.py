@@ -58,6 +58,9 @@ class Labels:
     def tag_count(self) -> int:
         return 2 * len(self.slots) + 1
 
+    def slot_name(self, number: int) -> str:
+        return next(islice(self.slots, number, None)).lstrip(_MERGED)
+
     def transitions_needed(self, present: int) -> int:
         return max(present, min(self.tag_count, MOST_LINKED))
 

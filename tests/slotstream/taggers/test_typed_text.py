@@ -13,6 +13,7 @@ from slotstream import taggers
 from slotstream.events import Event, checked
 from slotstream.taggers.asides import core_of
 from slotstream.taggers.edges import Edges
+from slotstream.taggers.labels import Labels
 from slotstream.taggers.recipe import DEFAULTS
 from slotstream.taggers.speller import Speller
 from slotstream.taggers.tokeniser import tokenise
@@ -106,8 +107,33 @@ def test_one_slip_of_an_edge_cuts_no_other_word():
     edges, texts = Edges(), ["to Bristol", "to Seoul", "to Bristol"]
     edges.learn([marked("to [Bristo](city)l"), *[marked("to [Bristol](city)")] * 2], {"city": 0})
     predictions = [Prediction(text, [PredictedSpan(3, len(text), "city", text[3:], 1)]) for text in texts]
-    edges.place(predictions, {"city": 0})
+    edges.place(predictions, Labels(["city"]))
     assert [each.spans[0].value for each in predictions] == [text[3:] for text in texts]
+
+
+def test_two_spans_in_one_word_both_come_back(untrained):
+    days = "Montag", "Dienstag", "Mittwoch", "Freitag"
+    taught_days = [f"weck mich [{day}](day)[{time}](time)" for day in days[:3] for time in ("abend", "früh")]
+    tagger = taught(
+        untrained, list(map(marked, [*taught_days, *(f"weck mich [{day}](day)" for day in days)]))
+    )
+    wanted = list(map(marked, [*taught_days, "weck mich [Freitag](day)[abend](time)."]))
+    assert answers(tagger, [each.text for each in wanted]) == wanted
+
+
+@given(st.text('ab." ', min_size=1, max_size=12), st.randoms())
+def test_moved_spans_never_overlap(text, chance):
+    edges = Edges()
+    edges.learn(
+        [marked(each) for each in ('["a."](x) [b](x)', "[. b .](x)", "[a](x)[b](x)", "b[a](x)")] * 3, {"x": 0}
+    )
+    tokens = [each for each in tokenise([text]).offsets.tolist() if chance.random() < 0.8]
+    prediction = Prediction(
+        text, [PredictedSpan(start, end, "x", text[start:end], 1) for start, end in tokens]
+    )
+    edges.place([prediction], Labels(["x"]))
+    spans = tuple((span.start, span.end, span.label) for span in prediction.spans)
+    assert not spans or checked(text, spans, None).spans == spans
 
 
 def test_an_update_teaches_an_edge(tagger):
