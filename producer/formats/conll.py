@@ -22,7 +22,10 @@ def find_layout(source: Source) -> tuple[Layout, str] | None:
     """With the delimiter, where a space stands for unquoted tabs or spaces."""
     _, between = sheets.find_header(source.head) or ("", "\t")
     # Spaces come late, since they also part the words and the tags within a cell.
-    for delimiter in ";,| \t" if between == "\t" else between:
+    delimiters = ";,| \t" if between == "\t" else between
+    if all("\t" in line for line in source.first_lines if line.strip() and not line.startswith("# ")):
+        delimiters = " \t" + delimiters  # A comma before the tab is then part of its token.
+    for delimiter in delimiters:
         if layout := layout_of([_cells(line, delimiter) for line in source.first_lines]):
             return layout, delimiter
     return None

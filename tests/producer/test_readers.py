@@ -6,7 +6,7 @@ import json
 import tracemalloc
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from benchmarks.datasets import DATA
@@ -430,6 +430,7 @@ _utterances = st.sampled_from(HARD_TEXTS).map(marked) | st.builds(
 
 @pytest.mark.parametrize("to", ["events", "conll", "rasa"])
 @given(utterances=st.lists(_utterances, max_size=4))
+@example(utterances=[marked("yes,"), marked("[Oslo,](city)")])
 def test_what_is_written_reads_back_the_same_or_is_counted_as_left_out(tmp_path_factory, to, utterances):
     path, kept = tmp_path_factory.getbasetemp() / "written", []
     for utterance in utterances:
