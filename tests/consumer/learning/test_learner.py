@@ -17,6 +17,7 @@ from slotstream.checkpoints import Checkpoints, Pointer
 from slotstream.events import Event
 from slotstream.scoring import is_right
 from slotstream.taggers.neural.rnn.tagger import RnnTagger
+from slotstream.taggers.neural.trainer import Trainer
 from slotstream.utterance import text_key
 from tests.support.helpers import DEMO, f1_on, marked, relabelled, rows
 from tests.support.loop import Loop
@@ -154,7 +155,8 @@ def test_a_stream_with_nothing_to_learn_causes_no_storm_and_no_nan(tmp_path, lab
 def test_an_update_that_breaks_the_weights_is_undone(loop, monkeypatch):
     loop.start()
     with monkeypatch.context() as patch:
-        patch.setattr(RnnTagger, "update_share", float("inf"))
+        descend = Trainer.descend
+        patch.setattr(Trainer, "descend", lambda trainer, loss, _: descend(trainer, loss, float("inf")))
         loop.send(DEMO[800:830])
     loop.send(DEMO[830:900])
     assert [(entry.reason, entry.version) for entry in loop.entries] == [
