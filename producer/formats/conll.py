@@ -23,9 +23,9 @@ def find_layout(source: Source) -> tuple[Layout, str] | None:
     _, between = sheets.find_header(source.head) or ("", "\t")
     # Spaces come late, since they also part the words and the tags within a cell.
     delimiters = ";,| \t" if between == "\t" else between
-    if all("\t" in line for line in source.first_lines if line.strip() and not line.startswith("# ")):
+    if all("\t" in line for line in source.head if not line.startswith("# ")):
         delimiters = " \t" + delimiters  # A comma before the tab is then part of its token.
-    for delimiter in delimiters:
+    for delimiter in dict.fromkeys(delimiters):
         if layout := layout_of([_cells(line, delimiter) for line in source.first_lines]):
             return layout, delimiter
     return None
