@@ -194,7 +194,7 @@ def test_spacys_binary_format_knows_which_tokens_were_annotated(tmp_path, monkey
         (b"%PDF-1.7\n", "a PDF"),
         (b"SQLite format 3\0", "db-out"),
         (pickle.dumps([]), "pickle"),
-        (gzip.compress(tarfile.TarInfo("a").tobuf()), "tar archive"),
+        (gzip.compress(tarfile.TarInfo("a").tobuf(), mtime=0), "tar archive"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"PAR1 and nothing more", "damaged|parquet"),
         (b"\xd0\xcf\x11\xe0 and nothing more", "no workbook"),

@@ -141,7 +141,7 @@ def test_what_cannot_be_read_is_rejected_by_its_name(registry):
         (b"\3\0" + bytes(16) + b"\x08Oslo", "Glue"),
         (b"\xc3\1" + bytes(8) + b"\x08Oslo", "single-object"),
         (b"Obj\1...", "container"),
-        (gzip.compress(encode(OSLO)), "gzip"),
+        (gzip.compress(encode(OSLO), mtime=0), "gzip"),
         (encode(OSLO).decode().encode("utf-16-be"), "UTF-16"),
     ]:
         error = content(bad, registry)
