@@ -27,7 +27,7 @@ VARIABLES = {
     "RAY_gcs_rpc_server_reconnect_timeout_s": "5",
     "RAY_health_check_period_ms": "1000",
 }
-LONG = "--epochs", 40  # So that there is time to kill something.
+LONG = "--epochs", 10  # So that there is time to kill something.
 
 
 class Node:
@@ -148,7 +148,7 @@ def test_folds_train_on_both_nodes_and_a_lost_node_is_retried(state):
 def test_a_lost_cluster_falls_back_to_this_machine_and_says_so(state):
     with (
         two_nodes() as ray,
-        started("consume", state, "--ray-address", ray.address, "--epochs", 30) as daemon,
+        started("consume", state, "--ray-address", ray.address, *LONG) as daemon,
     ):
         daemon.wait_for(lambda: ray.head.is_training() or ray.second.is_training())
         ray.head.kill()
