@@ -27,7 +27,7 @@ def tag_names(labels):
 
 
 def report_on(tagger, test):
-    return Report().add(test, tagger.tag([each.text for each in test]))
+    return Report().add(test, tagger.tag(test))
 
 
 def _cpu_seconds():

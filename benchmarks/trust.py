@@ -79,7 +79,7 @@ class Trial:
 
         def score():
             if (model := learner.model).version not in scores:
-                predictions = model.tagger.tag([each.text for each in self._test], cache=True)
+                predictions = model.tagger.tag(self._test, cache=True)
                 model.pins.overrule(predictions)
                 report = Report().add(self._test, predictions)
                 attacked = report.slots[plan.attacked].f1 if plan.attacked else 0

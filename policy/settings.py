@@ -25,6 +25,8 @@ class Settings:
     """Train and judge on only this many of the newest examples."""
     batch: int = 100
     seed: int = 0
+    out_of_scope_share: float = 0.05
+    """Of the texts that are in scope, the most that may be flagged as out of it."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"default|paper|always|never|every:[1-9][0-9]*", self.name):

@@ -151,8 +151,10 @@ def _with_distinct_ids(rows: Iterable[Row]) -> Iterator[Row]:
         for row in rows:
             event = row.content
             if isinstance(event, Event) and event.id is None and not (event.deleted or event.entry):
-                text, spans, intent, is_partial, _ = event.utterance
+                text, spans, intent, is_partial, _, expects = event.utterance
                 slots = None if spans is None or is_partial else hash(spans)
-                if not seen.execute(_AGREES, (hash(text), slots, intent and hash(intent))).rowcount:
+                if not seen.execute(
+                    _AGREES, (hash((text, expects)), slots, intent and hash(intent))
+                ).rowcount:
                     row = row._replace(content=event._replace(id=id_by_content(event.utterance)))
             yield row

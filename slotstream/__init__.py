@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slotstream.errors import NoModel, SlotstreamError
-from slotstream.utterance import PredictedSpan, Prediction
+from slotstream.utterance import PredictedSpan, Prediction, Query, RankedIntent
 
 if TYPE_CHECKING:
     from slotstream.model import Model
 
-__all__ = ["NoModel", "PredictedSpan", "Prediction", "SlotstreamError", "load"]
+__all__ = ["NoModel", "PredictedSpan", "Prediction", "Query", "RankedIntent", "SlotstreamError", "load"]
 
 
 def load(state: str | PathLike[str]) -> "Model":

@@ -45,6 +45,8 @@ class Checkpoint(NamedTuple):
     """How much of the store's log of renames its labels reflect."""
     pins: "dict[str, NDArray[Any]] | None" = None
     """The arrays of a `Pins`."""
+    calibration: dict[str, Any] | None = None
+    """The fields of a `Calibration`."""
 
 
 class Pointer(NamedTuple):
@@ -58,7 +60,7 @@ def write(path: Path, checkpoint: Checkpoint) -> None:
 
     recipe, config, arrays = checkpoint.snapshot
     header = {"format": FORMAT, "recipe": asdict(recipe), "config": config, "position": checkpoint.position}
-    description = json.dumps(header | {"renames": checkpoint.renames})
+    description = json.dumps(header | {"renames": checkpoint.renames, "calibration": checkpoint.calibration})
     arrays = arrays | {_PINS + name: array for name, array in (checkpoint.pins or {}).items()}
     write_atomically(path, save(arrays, {"slotstream": description, "crc32": _checksum(description, arrays)}))
 
@@ -75,7 +77,9 @@ def read(path: Path) -> Checkpoint:
             raise ValueError("its checksum is wrong")
         pins = {name.removeprefix(_PINS): arrays.pop(name) for name in list(arrays) if name.startswith(_PINS)}
         snapshot = Snapshot(Recipe.stored_in(header["recipe"]), header["config"], arrays)
-        return Checkpoint(snapshot, header["position"], header.get("renames", 0), pins)
+        return Checkpoint(
+            snapshot, header["position"], header.get("renames", 0), pins, header.get("calibration")
+        )
     except FileNotFoundError:
         raise Damaged(f"{path} is missing") from None
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:

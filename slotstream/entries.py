@@ -14,6 +14,10 @@ class Entry(NamedTuple):
     synonyms: tuple[str, ...] | None = None
     """None leaves those that the value has as they are."""
 
+    @classmethod
+    def of_pattern(cls, slot: str, pattern: str) -> "Entry":
+        return cls(slot, pattern, is_pattern=True)
+
     @property
     def key(self) -> str:
         return f"entry:{digest(json.dumps(self[:3])).hex()}"

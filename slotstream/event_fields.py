@@ -40,6 +40,7 @@ class EventFields(TypedDict, total=False):
     spans: Annotated[list[SpanFields], Field(fail_fast=True)] | None
     tags: _Strings
     intent: str | None
+    expects: _Strings
     partial: bool | None
     deleted: bool | None
     holdout: bool | None

@@ -24,7 +24,7 @@ from slotstream.event_fields import (
     SpanFields,
 )
 from slotstream.tags import spans_from_tags
-from slotstream.utterance import Span, Utterance, digest
+from slotstream.utterance import Query, Span, Utterance, digest
 
 MAX_EVENT_BYTES = 1_000_000
 MAX_TEXT_LENGTH = 20_000
@@ -51,19 +51,22 @@ class Event(NamedTuple):
 
     @property
     def key(self) -> str:
-        """What identifies the example: its id, or else its text."""
+        """What identifies the example: its id, or else its text and what was expected."""
         if self.entry:
             return self.entry.key
-        return key_of_text(self.utterance.text) if self.id is None else f"id:{self.id}"
+        return (
+            key_of_text(self.utterance.text, self.utterance.expects) if self.id is None else f"id:{self.id}"
+        )
 
 
-def key_of_text(text: str) -> str:
-    return f"text:{digest(text).hex()}"
+def key_of_text(text: str, expects: tuple[str, ...] = ()) -> str:
+    key = f"text:{digest(text).hex()}"
+    return f"{key}:{digest(json.dumps(expects)).hex()}" if expects else key
 
 
 def id_by_content(utterance: Utterance) -> str:
     """For a dataset's second reading of a text, as when "6" is a time and also a party size."""
-    return digest(json.dumps(utterance[: 4 if utterance.partial else 3])).hex()
+    return digest(json.dumps([*utterance[: 4 if utterance.partial else 3], *utterance.expects])).hex()
 
 
 class Skipped(NamedTuple):
@@ -114,8 +117,9 @@ def decode(payload: bytes) -> Event:
         about: EntryFields = _parse(payload, ENTRY)
         if fields.get("id") is None or about.get("value") is not None or about.get("pattern") is not None:
             return _event(Utterance(""), fields | {"id": None, "pin": None}, _entry(about))
+    expects = checked_expects(names) if (names := fields.get("expects")) else ()
     if fields.get("deleted"):
-        return _event(Utterance(_text_of(fields)), fields)
+        return _event(Utterance(_text_of(fields), expects=expects), fields)
     text, spans, intent = fields.get("text"), fields.get("spans"), fields.get("intent")
     tokens, tags = fields.get("tokens"), fields.get("tags")
     if tags is not None and spans is None:
@@ -133,7 +137,7 @@ def decode(payload: bytes) -> Event:
         utterance = utterance._replace(partial=True).with_spans(utterance.spans)
         if not utterance.labels:
             raise BadEvent("no_labels", "it is `partial`, and has no span and no `intent`")
-    return _event(utterance, fields)
+    return _event(utterance._replace(expects=expects) if expects else utterance, fields)
 
 
 def decode_row(source: str, offset: int, payload: bytes, message_key: bytes | None = None) -> Row:
@@ -178,6 +182,7 @@ def encode(event: Event) -> bytes:
         "spans": utterance.spans_as_dicts(),
         "partial": utterance.partial or None,
         "intent": utterance.intent,
+        "expects": utterance.expects or None,
         "deleted": event.deleted or None,
         "holdout": None if event.holdout else False,
         "restore": event.restore or None,
@@ -239,6 +244,33 @@ def check_text(text: str) -> None:
         raise BadEvent("too_large", f"the text has {len(text)} characters; the limit is {MAX_TEXT_LENGTH}")
 
 
+def checked_queries(texts: Iterable[str | Query], expects: Iterable[str] = ()) -> list[str | Query]:
+    """Those that expect nothing of their own are given `expects`."""
+    if isinstance(texts, str | Query):
+        raise TypeError("tag() takes a list of texts; put a single text in a list")
+    usual, queries = checked_expects(expects) if expects else (), list[str | Query]()
+    for each in texts:
+        text, slots = (
+            (each, usual) if isinstance(each, str) else (each.text, checked_expects(each.expects) or usual)
+        )
+        check_text(text)
+        queries.append(Query(text, slots) if slots else text)
+    return queries
+
+
+def checked_expects(slots: Iterable[str]) -> tuple[str, ...]:
+    """Sorted and distinct. A blank name is none, as a form's empty field is."""
+    if isinstance(slots, str):
+        raise TypeError("`expects` is a list of slots; put a single slot in a list")
+    if len(names := {checked_name(each, "slot") for each in slots if each.strip()}) > MAX_SLOTS_OF_AN_EVENT:
+        raise BadEvent(
+            "too_many_labels", f"it expects {len(names)} slots; the limit is {MAX_SLOTS_OF_AN_EVENT}"
+        )
+    for name in names:
+        check_text(name)
+    return tuple(sorted(names))
+
+
 def _parse(payload: bytes, validator: Any) -> Any:
     if len(payload) > MAX_EVENT_BYTES:
         raise BadEvent("too_large", f"the event is over the limit of {MAX_EVENT_BYTES} bytes")
@@ -286,7 +318,7 @@ def _entry(fields: EntryFields) -> Entry:
     if bool(value) == bool(pattern) or (pattern and synonyms):
         raise BadEvent("bad_field", "`slot` needs either a `value`, perhaps with `synonyms`, or a `pattern`")
     if pattern:
-        return Entry(slot, pattern, is_pattern=True)
+        return Entry.of_pattern(slot, pattern)
     if synonyms is None:
         return Entry(slot, value)
     return Entry(slot, value, synonyms=tuple(dict.fromkeys(filter(None, map(_plain, synonyms)))))

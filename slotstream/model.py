@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from slotstream import taggers
+from slotstream.calibration import Calibration
 from slotstream.checkpoints import Checkpoint, Checkpoints
-from slotstream.events import check_text
+from slotstream.events import checked_queries
 from slotstream.pins import Pins
 from slotstream.taggers import Tagger
-from slotstream.utterance import Prediction
+from slotstream.utterance import Prediction, Query
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,18 @@ class Model:
     version: int
     tagger: Tagger
     pins: Pins
+    calibration: Calibration
 
     @classmethod
     def of(cls, state: Path, version: int, checkpoint: Checkpoint, like: Tagger | None = None) -> "Model":
         tagger = taggers.restore(checkpoint.snapshot, state, like)
-        return cls(state, version, tagger, Pins.from_arrays(checkpoint.pins))
+        return cls(
+            state,
+            version,
+            tagger,
+            Pins.from_arrays(checkpoint.pins),
+            Calibration(**checkpoint.calibration or {}),
+        )
 
     @classmethod
     def served_by(cls, state: Path, like: Tagger | None = None, *, fall_back: bool = True) -> "Model":
@@ -35,13 +43,17 @@ class Model:
     def kept_by(cls, state: Path, version: int) -> "Model":
         return cls.of(state, version, Checkpoints(state).read_kept(version))
 
-    def tag(self, texts: Iterable[str]) -> list[Prediction]:
-        if isinstance(texts, str):
-            raise TypeError("tag() takes a list of texts; put a single text in a list")
-        texts = list(texts)
-        for text in texts:
-            check_text(text)
-        predictions = self.tagger.tag(texts)
+    def tag(
+        self, texts: Iterable[str | Query], *, expects: Iterable[str] = (), top: int = 0
+    ) -> list[Prediction]:
+        """`expects` names the slots that the assistant has just asked for, unless a text has its own.
+
+        `top` is how many intents to rank.
+        """
+        if top < 0:
+            raise ValueError("`top` cannot be negative")
+        predictions = self.tagger.tag(checked_queries(texts, expects), top=top)
+        self.calibration.apply(predictions)
         self.pins.overrule(predictions)
         for prediction in predictions:
             prediction.version = self.version

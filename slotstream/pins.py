@@ -17,9 +17,11 @@ import regex
 from numpy.typing import NDArray
 
 from slotstream.utterance import (
+    OUT_OF_SCOPE,
     UNSPACED_SCRIPTS,
     PredictedSpan,
     Prediction,
+    RankedIntent,
     Utterance,
     overlaps,
     short_digest,
@@ -70,20 +72,26 @@ class _Answer(NamedTuple):
     spans: list[tuple[int, int, str]] | None
     """By `_places`."""
     intent: str | None
-    partial: bool = False
+    partial: bool
+    expects: tuple[str, ...]
+    is_pinned: bool
 
 
 _ANSWERS = msgspec.json.Decoder(list[_Answer])
 
 
-def entry_for(utterances: Iterable[Utterance], *, pinned: bool) -> bytes:
-    """The answers for texts that share a key. Each answers for its own text, and the first for any other."""
+def entry_for(utterances: Iterable[tuple[Utterance, bool]]) -> bytes:
+    """The answers for texts that share a key, each with whether it is pinned.
+
+    Each answers for its own text, and the first for any other.
+    """
     answers = []
-    for text, spans, intent, partial, _ in utterances:
+    for (text, spans, intent, partial, _, expects), pinned in utterances:
         places = _places(text)
         placed = None if spans is None else [(places[s.start], places[s.end], s.label) for s in spans]
-        answers.append(_Answer(crc32(text.encode()), _split_ending(text)[1], placed, intent, partial))
-    return (_PINNED if pinned else _CORRECTED) + msgspec.json.encode(answers)
+        checksum, ending = crc32(text.encode()), _split_ending(text)[1]
+        answers.append(_Answer(checksum, ending, placed, intent, partial, expects, pinned))
+    return (_PINNED if any(each.is_pinned for each in answers) else _CORRECTED) + msgspec.json.encode(answers)
 
 
 def is_pinned(entry: bytes) -> bool:
@@ -120,9 +128,10 @@ class Pins:
     def overrule(self, predictions: Sequence[Prediction]) -> None:
         """What an answer leaves unknown stays as the model gave it."""
         for prediction in predictions if self.entries else ():
-            if entry := self.entries.get(pin_key(prediction.text)):
-                answers, checksum = _ANSWERS.decode(entry[1:]), crc32(prediction.text.encode())
-                answer = next((each for each in answers if each.checksum == checksum), answers[0])
+            if (entry := self.entries.get(pin_key(prediction.text))) and (
+                answer := _chosen(entry, prediction)
+            ):
+                prediction.out_of_scope = answer.intent == OUT_OF_SCOPE
                 if answer.spans is not None:
                     known = _spans_in(prediction.text, answer)
                     others = [
@@ -131,6 +140,17 @@ class Pins:
                     prediction.spans = sorted(known + others, key=lambda span: span.start)
                 if answer.intent is not None:
                     prediction.intent, prediction.intent_confidence = answer.intent, 1.0
+                    if prediction.intent_ranking is not None:
+                        prediction.intent_ranking = [RankedIntent(answer.intent, 1.0)]
+
+
+def _chosen(entry: bytes, asked: Prediction) -> _Answer | None:
+    """A pin that expects nothing answers whatever is expected, unless another answer is for just that."""
+    every, checksum = _ANSWERS.decode(entry[1:]), crc32(asked.text.encode())
+    answers = [each for each in every if each.expects == asked.expects] or [
+        each for each in every if each.is_pinned and not each.expects
+    ]
+    return min(answers, key=lambda each: each.checksum != checksum, default=None)
 
 
 def _spans_in(text: str, answer: _Answer) -> list[PredictedSpan]:

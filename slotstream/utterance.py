@@ -9,12 +9,21 @@ from typing import Any, NamedTuple
 
 UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 """Where words, or words and their particles, touch, a slot can begin at any character."""
+OUT_OF_SCOPE = "out_of_scope"
+"""The intent with which users label texts that the assistant is not for."""
 
 
 class Span(NamedTuple):
     start: int
     end: int
     label: str
+
+
+class Query(NamedTuple):
+    """A text to tag, with the slots that the assistant had just asked for."""
+
+    text: str
+    expects: tuple[str, ...] = ()
 
 
 class Utterance(NamedTuple):
@@ -27,15 +36,21 @@ class Utterance(NamedTuple):
     """The spans are right, and the other words are unknown."""
     canonicals: tuple[tuple[int, str], ...] = ()
     """For some spans, the start, and the value that the application wants."""
+    expects: tuple[str, ...] = ()
+    """The slots that the assistant had just asked for, sorted."""
+
+    @property
+    def query(self) -> Query:
+        return Query(self.text, self.expects)
 
     def with_spans(self, spans: Iterable[Span] | None) -> "Utterance":
         """A span that stays keeps its canonical value. Partial spans say nothing once there are none."""
         kept = None if spans is None else tuple(spans)
         if kept is None or (self.partial and not kept):
-            return Utterance(self.text, None, self.intent)
+            return Utterance(self.text, None, self.intent, expects=self.expects)
         starts = {span.start for span in kept} if self.canonicals else ()
         canonicals = tuple([each for each in self.canonicals if each[0] in starts])
-        return Utterance(self.text, kept, self.intent, self.partial, canonicals)
+        return Utterance(self.text, kept, self.intent, self.partial, canonicals, self.expects)
 
     def spans_as_dicts(self) -> list[dict[str, Any]] | None:
         if self.spans is None:
@@ -65,11 +80,18 @@ class PredictedSpan:
     label: str
     value: str
     confidence: float
+    canonical: str | None = None
 
 
 def overlaps(span: Span | PredictedSpan, ordered: Sequence[Span] | Sequence[PredictedSpan]) -> bool:
     at = bisect_right(ordered, span.start, key=lambda each: each.end)
     return at < len(ordered) and ordered[at].start < span.end
+
+
+@dataclass(slots=True)
+class RankedIntent:
+    intent: str
+    confidence: float
 
 
 @dataclass(slots=True)
@@ -81,6 +103,11 @@ class Prediction:
     intent: str | None = None
     intent_confidence: float | None = None
     version: int | None = None
+    out_of_scope: bool = False
+    familiarity: float | None = None
+    """The share of held-out texts that were less like what was learned. A tagger gives only a raw score."""
+    intent_ranking: list[RankedIntent] | None = None
+    expects: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """By hand, since `asdict` would take longer than the tagging did."""
@@ -93,12 +120,18 @@ class Prediction:
                     "label": s.label,
                     "value": s.value,
                     "confidence": s.confidence,
+                    "canonical": s.canonical,
                 }
                 for s in self.spans
             ],
             "intent": self.intent,
             "intent_confidence": self.intent_confidence,
             "version": self.version,
+            "out_of_scope": self.out_of_scope,
+            "familiarity": self.familiarity,
+            "intent_ranking": self.intent_ranking
+            and [{"intent": each.intent, "confidence": each.confidence} for each in self.intent_ranking],
+            "expects": list(self.expects),
         }
 
 

@@ -54,6 +54,7 @@ _PROCESS_SETTINGS = (
 @learning.model
 @learning.policy
 @learning.holdout
+@learning.scope
 @learning.test_set
 @learning.updates
 @learning.batching

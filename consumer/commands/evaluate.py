@@ -66,8 +66,8 @@ def evaluate(
         stored = Examples(stack.enter_context(open_for_reading(state))) if (state / FILE).exists() else None
         file = stack.enter_context(errors.open("wb")) if errors else None
         while batch := list(islice(events, _AT_ONCE)):
-            texts = [event.utterance.text for event in batch]
-            report.add([event.utterance for event in batch], predictions := model.tag(texts))
+            truths = [event.utterance for event in batch]
+            report.add(truths, predictions := model.tag(each.query for each in truths))
             wrong = [
                 pair
                 for pair in zip(batch, predictions, strict=True)
@@ -75,7 +75,7 @@ def evaluate(
             ]
             for event, prediction in wrong:
                 confusions.add(event.utterance, prediction)
-            learned += stored.count_learned(texts) if stored else 0
+            learned += stored.count_learned(each.text for each in truths) if stored else 0
             written += _write(wrong, file) if file else 0
     result = {"version": model.version, "already_learned": learned if stored else None, **report.to_dict()}
     result["confusions"] = confusions.most_common(_CONFUSIONS_SHOWN)

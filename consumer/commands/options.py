@@ -118,6 +118,11 @@ updates: Decorator = together(
         help=f"Retrain when the data has grown by this factor.  [default: {Settings.growth:g}]",
     ),
 )
+scope: Decorator = _deciding(
+    "--out-of-scope-share",
+    type=click.FloatRange(0, 0.5),
+    help=f"Most in-scope texts to flag as out of scope.  [default: {Settings.out_of_scope_share:g}]",
+)
 batching: Decorator = together(
     _batching(
         "--batch-wait",

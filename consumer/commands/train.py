@@ -23,6 +23,7 @@ from slotstream.utterance import Utterance
 @learning.model
 @learning.policy
 @learning.holdout
+@learning.scope
 @learning.test_set
 @learning.cluster
 @options.as_json

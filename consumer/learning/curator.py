@@ -19,7 +19,7 @@ from consumer.store.suspects import Suspect
 from policy.decision import Decision, Kind, Reason
 from policy.policy import LIVE_WINDOW, Policy
 from slotstream.events import Row
-from slotstream.utterance import Prediction, Utterance
+from slotstream.utterance import Prediction, Query, Utterance
 
 
 class Curator:
@@ -143,13 +143,13 @@ class Curator:
             )
 
     def _score_live(
-        self, unseen: list[Utterance], predictions: dict[str, Prediction], *, has_suspects: bool
+        self, unseen: list[Utterance], predictions: dict[Query, Prediction], *, has_suspects: bool
     ) -> None:
         """On new texts, before they are learned: the first place where drift shows."""
-        if tagged := [each for each in unseen if each.text in predictions]:
+        if tagged := [each for each in unseen if each.query in predictions]:
             sample = tagged[:: math.ceil(len(tagged) / LIVE_WINDOW)]
             was_down = self._policy.state.live_is_down
-            scores = overall_scores(sample, [predictions[each.text] for each in sample])
+            scores = overall_scores(sample, [predictions[each.query] for each in sample])
             self._policy.observe_live(scores, 0 if has_suspects else len(tagged))
             if self._policy.state.live_is_down and not was_down:
                 self._publisher.keep_served_for_rollback()

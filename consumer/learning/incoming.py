@@ -41,7 +41,7 @@ def incoming(store: Store, rows: Sequence[Row]) -> list[Incoming]:
     for row, event, key in events:
         labels, old = renames.applied_to(event.utterance, math.inf), stored.get(key)
         if old is None and event.id is None:
-            key, old = by_text.get(labels.text, (key, None))
+            key, old = by_text.get(labels.query, (key, None))
         place = Place(key, row.source, row.offset)
         if old is None or old.text != labels.text:
             result.append(Incoming(place, event.labeller, labels))

@@ -59,7 +59,7 @@ class Journal:
     def serve_pins_and_names(self, detail: str | None = None) -> None:
         """They need no learning, so the served weights are published again with them."""
         publisher = self._publisher
-        if not publisher.is_paused and (publisher.has_old_names or publisher.has_pending_pins):
+        if not publisher.is_paused and (publisher.has_old_names or publisher.has_new_answers):
             why = (
                 (Kind.RENAME, Reason.REQUESTED)
                 if publisher.has_old_names

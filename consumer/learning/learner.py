@@ -70,7 +70,7 @@ class Learner:
         """Whether `update` would do anything."""
         publisher = self._publisher
         return not self.is_paused and (
-            self._has_learning_to_do or publisher.has_pending_pins or publisher.has_old_names
+            self._has_learning_to_do or publisher.has_new_answers or publisher.has_old_names
         )
 
     @property
@@ -180,7 +180,7 @@ class Learner:
         return decision
 
     def _judge_retrained(self, retrained: Retrained) -> Decision | None:
-        snapshot, trained_at, renames, _ = retrained.checkpoint
+        snapshot, trained_at, renames, *_ = retrained.checkpoint
         tagger = with_renames(self._untrained.restored(snapshot), RENAMES.read(self._store)[renames:])
         online = self._online_from(tagger, trained_at)
         size = math.ceil((self._examples.position - trained_at) / _CATCH_UP_BATCHES)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from consumer.learning import unlabelled
+from consumer.learning.calibrator import Calibrator
 from consumer.learning.curator import Curator
 from consumer.learning.journal import Journal
 from consumer.learning.judges import Judges
@@ -95,7 +96,7 @@ def open_learner(
     has_learned_test_texts = reservoir.fit_to_settings()
     if tombstones:
         index_message_keys(store)
-    publisher = Publisher(store, Judges(store, reservoir), untrained)
+    publisher = Publisher(store, Judges(store, reservoir), untrained, Calibrator(settings.out_of_scope_share))
     damage = publisher.reopen()
     policy, before = Policy(settings, POLICY.read(store)), SETTINGS.read(store)
     has_new_limit = before is not None and before.recent != settings.recent

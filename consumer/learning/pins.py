@@ -46,6 +46,6 @@ class PendingPins:
 
     def _entries(self, keys: Collection[int] | None) -> dict[int, bytes]:
         return {
-            key: entry_for((each.utterance for each in found), pinned=found[0].is_pinned)
+            key: entry_for((each.utterance, each.is_pinned) for each in found)
             for key, found in pins.answering(self._store, keys).items()
         }

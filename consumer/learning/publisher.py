@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from statistics import fmean
 
+from consumer.learning.calibrator import Calibrator
 from consumer.learning.judges import Judges
 from consumer.learning.pins import PendingPins
 from consumer.learning.renaming import with_renames
@@ -30,7 +31,8 @@ from slotstream.taggers import Snapshot, Tagger
 
 
 class Publisher:
-    def __init__(self, store: Store, judges: Judges, untrained: Tagger) -> None:
+    def __init__(self, store: Store, judges: Judges, untrained: Tagger, calibrator: Calibrator) -> None:
+        self._calibrator = calibrator
         self._store, self._judges, self._untrained = store, judges, untrained
         self._checkpoints = Checkpoints(store.state)
         self.model: Model | None = None
@@ -58,8 +60,12 @@ class Publisher:
         return self._judges.reservoir
 
     @property
-    def has_pending_pins(self) -> bool:
-        return self.served is not None and self._pins.is_urgent
+    def has_new_answers(self) -> bool:
+        """Whether the served weights are to answer otherwise than they do."""
+        if self.served is None or self.model is None:
+            return False
+        share = self._calibrator.out_of_scope_share
+        return self._pins.is_urgent or self.model.calibration.out_of_scope_share != share
 
     @property
     def has_old_names(self) -> bool:
@@ -165,8 +171,11 @@ class Publisher:
         self, scored: ScoredModel, snapshot: Snapshot, position: int, pins: Pins, *, as_anchor: bool
     ) -> None:
         renames = len(RENAMES.read(self._store))
-        self._checkpoints.save(scored.version, Checkpoint(snapshot, position, renames, pins.arrays))
-        self.model = Model(self._store.state, scored.version, scored.tagger, pins)
+        calibration = self._calibrator.of(scored, self._judges.reservoir)
+        self._checkpoints.save(
+            scored.version, Checkpoint(snapshot, position, renames, pins.arrays, asdict(calibration))
+        )
+        self.model = Model(self._store.state, scored.version, scored.tagger, pins, calibration)
         self.served, self.position, self._renames, self._newest = scored, position, renames, scored.version
         if as_anchor:
             self._anchor = scored

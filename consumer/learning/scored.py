@@ -99,7 +99,7 @@ class ScoredModel:
         if before is not judge:
             examples = judge.examples
             joined = [n for n, truth in examples.items() if n not in known or known[n].truth is not truth]
-            answers = self.tagger.tag([examples[n].text for n in joined], cache=True)
+            answers = self.tagger.tag([examples[n] for n in joined], cache=True)
             known |= zip(
                 joined, map(self._marker.mark, map(examples.__getitem__, joined), answers), strict=True
             )

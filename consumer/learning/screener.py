@@ -20,7 +20,7 @@ from policy.screening import CORRECTION, LEAST_EVENTS, Check, Run, Screen, Topic
 from policy.settings import Settings
 from slotstream.events import Row
 from slotstream.scoring import correct_slots, differences
-from slotstream.utterance import Prediction, Utterance
+from slotstream.utterance import Prediction, Query, Utterance
 
 GUARD = Topic("guard")
 _VERSIONS_A_CALIBRATION, _SMALL_RESERVOIR = 8, 100
@@ -43,11 +43,11 @@ class Screener:
 
     def screen(
         self, rows: Sequence[Row], served: ScoredModel, reservoir: Judge
-    ) -> tuple[Ruling, dict[str, Prediction]]:
+    ) -> tuple[Ruling, dict[Query, Prediction]]:
         """Also returns the served model's answers for the new texts."""
         events, before = incoming(self._store, rows), self._screen.count
-        texts = [each.labels.text for each in events if not each.replaced]
-        answers = dict(zip(texts, served.tagger.tag(texts, cache=True), strict=True))
+        asked = [each.labels.query for each in events if not each.replaced]
+        answers = dict(zip(asked, served.tagger.tag(asked, cache=True), strict=True))
         if not (self._is_on and events):
             return Ruling(), answers
         counts = Counter(TOTALS.read(self._store).labels)
@@ -71,7 +71,7 @@ class Screener:
     def blame(self, examples: Iterable[int], served: ScoredModel, *, of_intents: bool) -> Ruling:
         """Of the examples that did harm together, those that contradict the served model in that respect."""
         stored = [each for each in revisions.with_ids(self._store, examples) if not each.is_pinned]
-        answers, blamed = served.tagger.tag([each.utterance.text for each in stored], cache=True), []
+        answers, blamed = served.tagger.tag([each.utterance for each in stored], cache=True), []
         for each, answer in zip(stored, answers, strict=True):
             found = [
                 how for how in differences(each.utterance, answer) if (how.kind == "intent") == of_intents
@@ -95,7 +95,7 @@ class Screener:
                 agreed = sum(old is not None and merged(old, new) == old for old, new in pairs)
             else:
                 label = topic.label and renames.name_now(stored_kind(topic.kind), topic.label)
-                found = map(differences, labels, served.tagger.tag([each.text for each in labels]))
+                found = map(differences, labels, served.tagger.tag(labels))
                 agreed = sum(not bearing_on(each, topic.kind, label) for each in found)
             if agreed >= _AGREED_SHARE * len(sample):
                 moot += suspects.numbers(self._store, topic)
@@ -134,7 +134,7 @@ class Screener:
     def _observe(
         self,
         events: Sequence[Incoming],
-        answers: dict[str, Prediction],
+        answers: dict[Query, Prediction],
         checker: Checker,
         counts: Counter[str],
     ) -> None:
@@ -142,13 +142,13 @@ class Screener:
         young = self._young = {
             k: at for k, at in self._young.items() if screen.count - at < _YOUNG_FOR_EVENTS
         }
-        opinions = iter(self._second_opinion.tag([each.labels.text for each in events if each.replaced]))
+        opinions = iter(self._second_opinion.tag([each.labels.query for each in events if each.replaced]))
         for event in events:
             labels = event.labels
             if event.replaced:
                 checks = _second_thoughts(labels, event.replaced, next(opinions))
             else:
-                answer = answers[labels.text]
+                answer = answers[labels.query]
                 event.intent, event.found = answer.intent, differences(labels, answer)
                 is_young = bool(young) and not young.keys().isdisjoint(labels.labels)
                 checks = checker.checks(labels, answer, event.found, is_young=is_young)

@@ -7,7 +7,7 @@ from consumer.store.examples import Examples
 from slotstream import taggers
 from slotstream.taggers import Tagger
 from slotstream.taggers.recipe import DEFAULTS
-from slotstream.utterance import Prediction, text_key
+from slotstream.utterance import Prediction, Query, text_key
 
 _MOST_EXAMPLES = 3000
 
@@ -22,12 +22,12 @@ class SecondOpinion:
         self._state, self._examples = store.state, examples
         self._halves: dict[int, tuple[int, Tagger]] = {}
 
-    def tag(self, texts: Sequence[str]) -> list[Prediction]:
-        answers: dict[str, Prediction] = {}
-        for half in {text_key(text) & 1 for text in texts}:
-            own = [text for text in texts if text_key(text) & 1 == half]
+    def tag(self, queries: Sequence[Query]) -> list[Prediction]:
+        answers: dict[Query, Prediction] = {}
+        for half in {text_key(each.text) & 1 for each in queries}:
+            own = [each for each in queries if text_key(each.text) & 1 == half]
             answers |= zip(own, self._trained_without(half).tag(own), strict=True)
-        return [answers[text] for text in texts]
+        return [answers[each] for each in queries]
 
     def reset(self) -> None:
         self._halves = {}

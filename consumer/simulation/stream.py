@@ -46,7 +46,9 @@ class Stream:
     def scores(self, tagger: Tagger | None, events_seen: int) -> tuple[float | None, float | None]:
         """Slot F1 and intent accuracy. Each is None if the test set has none of its labels."""
         texts = [each.text for each in self.test]
-        predictions = tagger.tag(texts, cache=True) if tagger else [Prediction(text, []) for text in texts]
+        predictions = (
+            tagger.tag(self.test, cache=True) if tagger else [Prediction(text, []) for text in texts]
+        )
         found, weights = overall_scores(self.test, predictions), np.ones(len(texts))
         if self.by_intent:
             seen = Counter(event.utterance.intent for event in self.events[:events_seen])

@@ -13,7 +13,7 @@ from consumer.store.intake import Intake
 from consumer.store.readings import next_offset
 from consumer.store.receipt import Receipt
 from consumer.store.records import Rename
-from consumer.store.renames import has_label, in_force
+from consumer.store.renames import expecting, has_label, in_force
 from consumer.store.reservoir import StoredReservoir
 from consumer.store.revisions import Revision
 from consumer.store.suspects import Doubt, Place, Ruling, Suspect
@@ -100,12 +100,14 @@ class Editor:
         if place != max(in_force(renames.log), default=None):
             raise SlotstreamError("that is no longer the last rename; see `slotstream labels`")
         rename = renames.log[place]
-        condition, name = has_label(rename.kind, rename.new)
+        (labelled, name), (expected, slot) = has_label(rename.kind, rename.new), expecting(rename.new)
         undoing = Rename(rename.kind, rename.new, rename.old, time.time(), undoes=place)
         with self._writer.changing() as receipt:
             renames.append(undoing)
             self._writer.entries.follow_rename(rename.old, rename.new)
-            for key in revisions.matching_keys(self._store, (f"as_sent NOT NULL AND {condition}", name)):
+            for key in revisions.matching_keys(
+                self._store, (f"as_sent NOT NULL AND ({labelled} OR {expected})", name, slot)
+            ):
                 if history := revisions.history(self._store, key):
                     self._writer.rewrite(history, history)
             if is_split := bool(self._writer.labels[f"{rename.kind}:{rename.new}"]):

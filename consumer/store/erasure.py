@@ -83,6 +83,6 @@ class Eraser:
         for each in removed:
             labels = fingerprints.of_labels(each.key, each.sent, pin=each.is_pinned)
             self._known.add(fingerprints.of_event(labels, each.source, each.offset), FOR_GOOD)
-            without_id = fingerprints.of_labels(key_of_text(each.sent.text), each.sent)
+            without_id = fingerprints.of_labels(key_of_text(*each.sent.query), each.sent)
             if selection.texts or self._known.stale_before(without_id) is not None:
                 self._known.add(without_id, stale_before)

@@ -17,14 +17,19 @@ IS_LEARNED = "EXISTS (SELECT 1 FROM examples WHERE text_key = {0} AND NOT held_o
 """SQL for whether a text was ever given to training."""
 _TRAINED_ON = "NOT held_out AND NOT set_aside AND +id > ?"
 _SHUFFLED = "id * 2654435761 % 4294967296"
-UTTERANCE = "text, spans, intent, partial, canonicals"
+UTTERANCE = "text, spans, intent, partial, canonicals, expects"
 """The columns that hold one."""
-Fields = tuple[str, str | None, str | None, int, str | None]
+Fields = tuple[str, str | None, str | None, int, str | None, str | None]
 _span = partial(tuple.__new__, Span)  # `Span._make`, without a call into Python.
 
 
 def to_utterance(
-    text: str, spans: str | None, intent: str | None, is_partial: int = 0, canonicals: str | None = None
+    text: str,
+    spans: str | None,
+    intent: str | None,
+    is_partial: int = 0,
+    canonicals: str | None = None,
+    expects: str | None = None,
 ) -> Utterance:
     return Utterance(
         text,
@@ -32,6 +37,7 @@ def to_utterance(
         intent,
         bool(is_partial),
         tuple(map(tuple, from_json(canonicals))) if canonicals else (),
+        tuple(from_json(expects)) if expects else (),
     )
 
 
@@ -42,7 +48,12 @@ def to_fields(utterance: Utterance) -> Fields:
         utterance.intent,
         int(utterance.partial),
         to_json(utterance.canonicals).decode() if utterance.canonicals else None,
+        expects_field(utterance.expects),
     )
+
+
+def expects_field(expects: tuple[str, ...]) -> str | None:
+    return to_json(expects).decode() if expects else None
 
 
 class Examples:

@@ -13,7 +13,12 @@ FOR_GOOD = math.inf
 
 
 def of_labels(key: str, utterance: Utterance, *, pin: bool = False) -> bytes:
-    marks = *["pin"] * pin, *["partial"] * utterance.partial, *utterance.canonicals
+    marks = (
+        *["pin"] * pin,
+        *["partial"] * utterance.partial,
+        *utterance.canonicals,
+        *[[utterance.expects]] * bool(utterance.expects),
+    )
     return digest(json.dumps([key, *utterance[:3], *marks]))
 
 

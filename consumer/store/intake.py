@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, suppress
 from consumer.store import fingerprints, pins, rejections, revisions, suspects
 from consumer.store.database import Condition, Store
 from consumer.store.erasure import Eraser
+from consumer.store.examples import expects_field
 from consumer.store.fingerprints import Fingerprints
 from consumer.store.readings import Readings
 from consumer.store.receipt import MAX_BATCH, Outcome, Receipt
@@ -21,12 +22,13 @@ from consumer.store.suspects import Doubt, Ruling
 from consumer.store.writer import Holding, Writer
 from policy.screening import Topic
 from slotstream.errors import BadEvent
-from slotstream.events import Event, Row, Skipped, decode_row, id_by_content
+from slotstream.events import Event, Row, Skipped, decode_row, id_by_content, key_of_text
 from slotstream.pins import MAX_PINS
-from slotstream.utterance import digest, text_key
+from slotstream.utterance import Utterance, digest, text_key
 
 MAX_LABELS = 2000
 _MOST_SHARING = 1000  # Examples of one text that a correction without an id is compared with.
+_SAME_QUERY = "text_key = ? AND text = ? AND expects IS ?"
 _NEVER = -math.inf
 _TRUSTING = Ruling()
 
@@ -122,7 +124,9 @@ class Intake:
         if event.deleted:
             by_id = "key = ?", key
             if event.id is None:
-                return self._delete(_with_text(sent.text), ("text_hash = ?", key), key, when, receipt)
+                renamed = self._writer.renames.applied_to(sent, now)
+                stored = _with_query(renamed) if sent.expects else _with_text(sent.text)
+                return self._delete(stored, ("text_hash = ?", key_of_text(sent.text)), key, when, receipt)
             return self._delete(by_id, by_id, key, when, receipt)
         renamed = self._writer.renames.applied_to(sent, now)
         place = row.source, row.offset, reading, now, row.message_key
@@ -169,8 +173,8 @@ class Intake:
         """Without an id: the one sent without an id, or one that has these labels, or all with this text."""
         if event.id is not None:
             return list(revisions.current(self._store, "key = ?", new.key))
-        sharing, query = list[Revision](), f"text_key = ? AND text = ? LIMIT {_MOST_SHARING}"
-        for each in revisions.current(self._store, query, new.text_key, new.sent.text):
+        sharing, asked = list[Revision](), (new.text_key, new.sent.text, expects_field(new.utterance.expects))
+        for each in revisions.current(self._store, f"{_SAME_QUERY} LIMIT {_MOST_SHARING}", *asked):
             if not sharing and (own := list(revisions.current(self._store, "key = ?", new.key))):
                 return own
             if merged(each.utterance, new.utterance) == each.utterance:
@@ -189,7 +193,7 @@ class Intake:
             new.sent == old.sent and new.updated_at <= old.updated_at
         )
         is_repeat &= not (old.set_aside and event.restore)
-        if is_repeat and (not event.pin or pins.pin_of(self._store, new.sent.text) == old):
+        if is_repeat and (not event.pin or pins.pin_of(self._store, new.utterance) == old):
             return self._repeat(event, new, old)
         changed_at = max(old.updated_at, self._pinned_at(new))
         if self._is_stale(event, new, changed_at, is_stored=True):
@@ -246,7 +250,7 @@ class Intake:
 
     def _pinned_at(self, new: Revision) -> float:
         """A pin also replaces the pin of any other spelling of its text."""
-        pin = pins.pin_of(self._store, new.sent.text) if new.is_pinned else None
+        pin = pins.pin_of(self._store, new.utterance) if new.is_pinned else None
         return pin.updated_at if pin else _NEVER
 
     def _delete(
@@ -292,7 +296,7 @@ class Intake:
         stored, labels = self._writer.labels, new.utterance.labels
         if len(stored) + len(labels) > MAX_LABELS < len(stored.keys() | labels):
             raise BadEvent("too_many_labels", f"the limit is {MAX_LABELS} distinct slots and intents")
-        if new.is_pinned and not pins.pin_of(self._store, new.sent.text):
+        if new.is_pinned and not pins.pin_of(self._store, new.utterance):
             if self._pins is None:
                 self._pins = pins.count(self._store)
             if self._pins >= MAX_PINS:
@@ -311,6 +315,10 @@ class Intake:
 
 def _with_text(text: str) -> Condition:
     return "text_key = ? AND text = ?", text_key(text), text
+
+
+def _with_query(asked: Utterance) -> Condition:
+    return _SAME_QUERY, text_key(asked.text), asked.text, expects_field(asked.expects)
 
 
 def _fingerprint(revision: Revision) -> bytes:

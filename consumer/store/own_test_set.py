@@ -22,4 +22,4 @@ def replace(store: Store, examples: Sequence[Utterance]) -> None:
     rows = [(text_key(each.text), *to_fields(each)) for each in examples]
     with store.transaction():
         store.execute("DELETE FROM test_examples")
-        store.connection.executemany("INSERT INTO test_examples VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
+        store.connection.executemany("INSERT INTO test_examples VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows)

@@ -12,6 +12,10 @@ def has_label(kind: str, name: str) -> Condition:
     return ("instr(spans, ?)", as_span_end(name)) if kind == "slot" else ("intent = ?", name)
 
 
+def expecting(slot: str) -> Condition:
+    return "EXISTS (SELECT 1 FROM json_each(expects) WHERE value = ?)", slot
+
+
 def as_span_end(slot: str) -> str:
     return f",{json.dumps(slot, ensure_ascii=False)}]"
 
@@ -43,6 +47,7 @@ class Renames:
         return sent._replace(
             spans=spans and tuple(s._replace(label=names.get(("slot", s.label), s.label)) for s in spans),
             intent=intent and names.get(("intent", intent), intent),
+            expects=tuple(sorted({names.get(("slot", slot), slot) for slot in sent.expects})),
         )
 
     def name_now(self, kind: str, name: str, stored_at: float = math.inf) -> str:

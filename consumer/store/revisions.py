@@ -11,7 +11,7 @@ from consumer.store.database import LISTED, Condition, Store
 from consumer.store.examples import UTTERANCE, to_fields, to_utterance
 from slotstream.events import Event
 from slotstream.pins import pin_key
-from slotstream.utterance import Utterance, overlaps, text_key
+from slotstream.utterance import Query, Utterance, overlaps, text_key
 
 COLUMNS = (
     f"key, text_key, {UTTERANCE}, as_sent, pin_key, "
@@ -80,15 +80,15 @@ def merged(old: Utterance, new: Utterance) -> Utterance:
     """
     if new.text != old.text:
         return new
-    intent = new.intent or old.intent
+    intent, expects = new.intent or old.intent, new.expects or old.expects
     if new.spans is None:
-        return old._replace(intent=intent)
+        return old._replace(intent=intent, expects=expects)
     if not new.partial or old.spans is None:
-        return new._replace(intent=intent)
+        return new._replace(intent=intent, expects=expects)
     given = set(new.spans)
     kept = old.with_spans(span for span in old.spans if span in given or not overlaps(span, new.spans))
     spans, canonicals = given.union(kept.spans or ()), dict(kept.canonicals + new.canonicals).items()
-    return Utterance(new.text, tuple(sorted(spans)), intent, old.partial, tuple(sorted(canonicals)))
+    return Utterance(new.text, tuple(sorted(spans)), intent, old.partial, tuple(sorted(canonicals)), expects)
 
 
 def current(store: Store, condition: str, *parameters: object) -> Iterator[Revision]:
@@ -113,11 +113,12 @@ def labels_by_key(store: Store, keys: list[str]) -> dict[str, Utterance]:
     return {key: to_utterance(*fields) for key, *fields in rows}
 
 
-def only_ones_with_texts(store: Store, texts: list[str]) -> dict[str, tuple[str, Utterance]]:
-    """By text, the key and labels of the example that alone has it."""
-    query = f"{_LABELS} text_key IN {LISTED} GROUP BY text HAVING count(*) = 1"
+def only_ones_with_texts(store: Store, texts: list[str]) -> dict[Query, tuple[str, Utterance]]:
+    """By text and `expects`, the key and labels of the example that alone has them."""
+    query = f"{_LABELS} text_key IN {LISTED} GROUP BY text, expects HAVING count(*) = 1"
     rows = store.execute(query, [json.dumps(list(map(text_key, texts)))])
-    return {fields[0]: (key, to_utterance(*fields)) for key, *fields in rows}
+    found = ((key, to_utterance(*fields)) for key, *fields in rows)
+    return {utterance.query: (key, utterance) for key, utterance in found}
 
 
 def matching_keys(store: Store, matching: Condition, last: int | None = None) -> list[str]:
@@ -139,7 +140,7 @@ def as_events(store: Store) -> Iterator[Event]:
 
 
 def from_row(row: tuple[Any, ...]) -> Revision:
-    key, plain, text, spans, intent, partial, canonicals, as_sent, _, *rest = row
-    utterance = to_utterance(text, spans, intent, partial, canonicals)
+    key, plain, text, spans, intent, partial, canonicals, expects, as_sent, _, *rest = row
+    utterance = to_utterance(text, spans, intent, partial, canonicals, expects)
     sent = to_utterance(text, *from_json(as_sent)) if as_sent else utterance
     return Revision(key, plain, utterance, sent, *rest)

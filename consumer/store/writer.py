@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
+from itertools import product
 
 from consumer.store.database import Store
 from consumer.store.entries import Entries
@@ -12,12 +13,13 @@ from consumer.store.examples import IS_LEARNED
 from consumer.store.fingerprints import Fingerprints
 from consumer.store.receipt import MAX_BATCH, Outcome, Receipt
 from consumer.store.records import TOTALS, Totals
-from consumer.store.renames import Renames, as_span_end, has_label
+from consumer.store.renames import Renames, as_span_end, expecting, has_label
 from consumer.store.reservoir import StoredReservoir
 from consumer.store.revisions import COLUMNS, PLACES, Revision, merged
 from policy.holdout import too_scarce_to_hold
 from slotstream.pins import pin_key
 
+_EXPECTED_NOW = "SELECT DISTINCT iif(value = ?2, ?1, value) AS name FROM json_each(expects) ORDER BY 1"
 _INSERT = f"INSERT INTO examples ({COLUMNS}, id, held_out) VALUES ({PLACES}, ?, ?)"
 _ARCHIVE = f"INSERT INTO revisions ({COLUMNS}, example) VALUES ({PLACES}, ?)"
 
@@ -135,16 +137,18 @@ class Writer:
         self._reservoir.reread()
 
     def relabel(self, kind: str, old: str, new: str) -> None:
-        condition, name = has_label(kind, old)
-        change = (
-            ("spans = replace(spans, ?2, ?1)", as_span_end(new)) if kind == "slot" else ("intent = ?1", new)
-        )
-        as_sent = "coalesce(as_sent, json_array(spans, intent, partial, canonicals))"
-        for table in ("examples", "revisions"):
+        changes = [("intent = ?1", new, *has_label(kind, old))]
+        if kind == "slot":
+            changes = [
+                ("spans = replace(spans, ?2, ?1)", as_span_end(new), *has_label(kind, old)),
+                (f"expects = (SELECT json_group_array(name) FROM ({_EXPECTED_NOW}))", new, *expecting(old)),
+            ]
+        as_sent = "coalesce(as_sent, json_array(spans, intent, partial, canonicals, expects))"
+        for table, (change, to, condition, name) in product(("examples", "revisions"), changes):
             changed = self._store.execute(
                 f"UPDATE {table} SET as_sent = {as_sent}, "
-                f"{change[0]} WHERE {condition.replace('?', '?2')} RETURNING pin_key",
-                (change[1], name),
+                f"{change} WHERE {condition.replace('?', '?2')} RETURNING pin_key",
+                (to, name),
             )
             self._receipt.pin_keys.update(key for (key,) in changed if key is not None)
         condition, name = has_label(kind, new)

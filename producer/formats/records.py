@@ -125,13 +125,13 @@ def _snips(record: Fields, _: Reading) -> Fields:
 
 
 def _restaurants(record: Fields, reading: Reading) -> Fields:
-    reading.notes.unread(
-        key for key, value in record.items() if value and key not in ("userInput", "labels", "splitKey")
-    )
+    known = "userInput", "labels", "splitKey", "context"
+    reading.notes.unread(key for key, value in record.items() if value and key not in known)
     text = record["userInput"]["text"]
     places = [(each["valueSpan"], each["slot"]) for each in record.get("labels") or ()]
     triples = [(at.get("startIndex") or 0, at["endIndex"], slot) for at, slot in places]
-    return {"text": text, "spans": marks.located(text, triples, reading)}
+    expects = (record.get("context") or {}).get("requestedSlots")
+    return {"text": text, "spans": marks.located(text, triples, reading), "expects": expects}
 
 
 DIALECTS: dict[str, Convert] = {

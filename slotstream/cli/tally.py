@@ -46,7 +46,7 @@ class Tally:
             yield f"Slots: {_listed(self._slots)}."
 
     def _add_event(self, event: Event) -> None:
-        _, spans, intent, is_partial, _ = event.utterance
+        _, spans, intent, is_partial, *_ = event.utterance
         if event.deleted:
             self._others["deletions"] += 1
         elif event.entry:

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 from slotstream.errors import SlotstreamError
 from slotstream.taggers.recipe import DEFAULTS
 from slotstream.taggers.recipe import Recipe as Recipe
-from slotstream.utterance import Prediction, Span, Utterance
+from slotstream.utterance import Prediction, Query, Span, Utterance
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from slotstream.taggers.hints import Hinter
 
 Progress = Callable[[float], None]
 """Called often during a full training, with the share that is done."""
@@ -40,8 +42,15 @@ class Tagger(Protocol):
     def learn(self, examples: Sequence[Utterance]) -> None:
         """Make one pass, growing to take new slots and intents."""
 
-    def tag(self, texts: Sequence[str], *, cache: bool = False) -> list[Prediction]:
-        """Return sorted spans that do not overlap, and an intent if any was learned.
+    def tag(
+        self,
+        queries: Sequence[str | Query | Utterance],
+        *,
+        cache: bool = False,
+        top: int = 0,
+        hinter: "Hinter | None" = None,
+    ) -> list[Prediction]:
+        """Return sorted spans that do not overlap, and an intent if any was learned, or the `top` few.
 
         `cache` says that these texts will come back, so work on them is worth keeping. Without it the
         call changes nothing, and is safe on another thread while a copy of this tagger learns.

@@ -74,7 +74,7 @@ def _without(
 def with_cores(predictions: Sequence[Prediction]) -> Iterator[list[Prediction]]:
     """Gives these to fill in, and the cores of those with asides. Then a text's two answers are joined."""
     cores = [
-        (whole, place[0], Prediction(Variant(whole.text[slice(*place)]), []))
+        (whole, place[0], Prediction(Variant(whole.text[slice(*place)]), [], expects=whole.expects))
         for whole in predictions
         if (place := core_of(whole.text))
     ]
@@ -84,6 +84,9 @@ def with_cores(predictions: Sequence[Prediction]) -> Iterator[list[Prediction]]:
         enough = _SURE_INTENT if " " in core.text or len(core.text) > 8 else _TOO_SURE_FOR_ONE_WORD
         if (whole.intent_confidence or 0) < min(enough, _CORE_ODDS * (core.intent_confidence or 0)):
             whole.intent, whole.intent_confidence = core.intent, core.intent_confidence
+            whole.intent_ranking = core.intent_ranking
+        if whole.familiarity is not None and core.familiarity is not None:
+            whole.familiarity = max(whole.familiarity, core.familiarity)
         end = start + len(core.text)
         if all(start <= span.start < span.end <= end or span.confidence < _SURE_SPAN for span in whole.spans):
             whole.spans = core.spans

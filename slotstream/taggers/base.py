@@ -3,8 +3,8 @@
 import copy
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,16 +12,32 @@ from numpy.typing import NDArray
 from slotstream.taggers import Progress, Recipe, Snapshot, asides
 from slotstream.taggers.batching import chunks
 from slotstream.taggers.edges import Edges
+from slotstream.taggers.hints import Hinter
 from slotstream.taggers.labels import Labels
 from slotstream.taggers.speller import Speller
 from slotstream.taggers.variation import some_varied
-from slotstream.utterance import Prediction, Utterance
+from slotstream.utterance import Prediction, Query, Utterance
 
 Arrays = dict[str, NDArray[Any]]
 
 _CHARACTERS_AT_ONCE = 300_000
 _USUAL_CHARACTERS, _REPEATED_CHARACTERS = 200, 20_000
 """An update repeats new labels and fixes hundreds of times. A long text gets only the repeats that fit."""
+
+
+class Asking(NamedTuple):
+    """The options of `Tagger.tag`."""
+
+    cache: bool = False
+    top: int = 0
+    hinter: Hinter | None = None
+
+
+def blanks_for(queries: Iterable[str | Query | Utterance]) -> list[Prediction]:
+    return [
+        Prediction(each, []) if isinstance(each, str) else Prediction(each.text, [], expects=each.expects)
+        for each in queries
+    ]
 
 
 class BaseTagger(ABC):
@@ -38,7 +54,7 @@ class BaseTagger(ABC):
     def _learn(self, examples: Sequence[Utterance]) -> None: ...
 
     @abstractmethod
-    def _fill_in(self, predictions: list[Prediction], *, cache: bool) -> None:
+    def _fill_in(self, predictions: list[Prediction], asking: Asking) -> None:
         """Give each its spans, of whole tokens, and its intent. No text is blank."""
 
     @abstractmethod
@@ -63,14 +79,21 @@ class BaseTagger(ABC):
         examples = self._admit(_with_fewer_long_repeats(examples))
         self._learn(some_varied(examples, self._random))
 
-    def tag(self, texts: Sequence[str], *, cache: bool = False) -> list[Prediction]:
-        predictions = [Prediction(text, []) for text in texts]
+    def tag(
+        self,
+        queries: Sequence[str | Query | Utterance],
+        *,
+        cache: bool = False,
+        top: int = 0,
+        hinter: Hinter | None = None,
+    ) -> list[Prediction]:
+        predictions, asking = blanks_for(queries), Asking(cache, top, hinter)
         for chunk in chunks((each for each in predictions if each.text.strip()), _CHARACTERS_AT_ONCE):
             if self.recipe.is_first_edition:
-                self._fill_in(chunk, cache=cache)
+                self._fill_in(chunk, asking)
                 continue
             with self._speller.respelling(chunk), asides.with_cores(chunk) as both:
-                self._fill_in(both, cache=cache)
+                self._fill_in(both, asking)
             self._edges.place(chunk, self._labels)
         return predictions
 

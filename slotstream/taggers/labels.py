@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from slotstream.taggers.compiled import Floats, Ints, compiled
 from slotstream.taggers.crf import MOST_LINKED, UNKNOWN, Spans
-from slotstream.utterance import PredictedSpan, Prediction, Utterance
+from slotstream.utterance import PredictedSpan, Prediction, RankedIntent, Utterance
 
 MOST_OF_A_KIND = 4000
 """A model keeps labels whose examples are gone, so the store's own limit does not bound it."""
@@ -105,8 +105,8 @@ class Labels:
     def intent_numbers(self, examples: Sequence[Utterance]) -> Ints:
         return np.array([UNKNOWN if each.intent is None else self.intents[each.intent] for each in examples])
 
-    def add_intents(self, predictions: Sequence[Prediction], chances: Floats) -> None:
-        """Give each prediction the likeliest intent of its row."""
+    def add_intents(self, predictions: Sequence[Prediction], chances: Floats, top: int) -> None:
+        """Give each prediction the likeliest intent of its row, and a ranking of the `top` ones."""
         if names := list(self.intents):
             for row, target in self._merged_intents:
                 chances[:, target] += chances[:, row]
@@ -115,6 +115,14 @@ class Labels:
                 predictions, chances.argmax(1).tolist(), _rounded(chances.max(1)), strict=True
             ):
                 prediction.intent, prediction.intent_confidence = names[intent], chance
+            if top:
+                order = np.argsort(-chances, axis=1, kind="stable")[:, :top]
+                for prediction, row, rest in zip(predictions, order, chances, strict=True):
+                    prediction.intent_ranking = [
+                        RankedIntent(names[intent], chance)
+                        for intent, chance in zip(row.tolist(), _rounded(rest[row]), strict=True)
+                        if names[intent][0] != _MERGED
+                    ]
 
     def add_spans(self, predictions: Sequence[Prediction], offsets: Ints, spans: Spans) -> None:
         """Write decoded spans into the predictions of the same utterances."""

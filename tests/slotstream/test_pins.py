@@ -11,7 +11,7 @@ from tests.support.samples import HARD_TEXTS
 
 
 def answer(taught, text, *, pinned=True):
-    pins = Pins({pin_key(taught[0].text): entry_for(taught, pinned=pinned)})
+    pins = Pins({pin_key(taught[0].text): entry_for((each, pinned) for each in taught)})
     Pins.from_arrays(pins.arrays).overrule([found := Prediction(text, [], "the model's")])
     return Utterance(text, tuple(Span(s.start, s.end, s.label) for s in found.spans), found.intent)
 
@@ -70,5 +70,5 @@ def test_a_partial_pin_leaves_the_other_words_to_the_model():
     found = Prediction(
         taught.text, [PredictedSpan(0, 7, "x", "Oslo to", 1), PredictedSpan(8, 12, "y", "Bern", 1)]
     )
-    Pins({pin_key(taught.text): entry_for([taught], pinned=True)}).overrule([found])
+    Pins({pin_key(taught.text): entry_for([(taught, True)])}).overrule([found])
     assert [(span.value, span.label) for span in found.spans] == [("Oslo", "city"), ("Bern", "y")]

@@ -12,7 +12,8 @@ INSERT INTO notes SELECT 'recipe', json_set(value, '$.edition', 1) FROM notes WH
 ALTER TABLE examples DROP COLUMN replaying;
 ALTER TABLE examples ADD COLUMN partial INTEGER NOT NULL DEFAULT 0;  -- 1 if the words outside its spans are unknown.
 ALTER TABLE examples ADD COLUMN canonicals TEXT;  -- JSON [[a span's start, its canonical value], ...].
-ALTER TABLE examples ADD COLUMN as_sent TEXT;     -- JSON [spans, intent, partial, canonicals], before merging and renaming, if that differs.
+ALTER TABLE examples ADD COLUMN expects TEXT;     -- JSON [slot, ...], sorted: what the assistant had just asked for.
+ALTER TABLE examples ADD COLUMN as_sent TEXT;     -- JSON [spans, intent, partial, canonicals, expects], before merging and renaming, if that differs.
 ALTER TABLE examples ADD COLUMN labeller TEXT;
 ALTER TABLE examples ADD COLUMN updated_at REAL;  -- When these labels were last given.
 ALTER TABLE examples ADD COLUMN reading INTEGER NOT NULL DEFAULT 0;  -- See `sources`.
@@ -35,6 +36,7 @@ CREATE TABLE revisions (
     intent      TEXT,
     partial     INTEGER NOT NULL DEFAULT 0,
     canonicals  TEXT,
+    expects     TEXT,
     as_sent     TEXT,
     exact       TEXT,
     pin_key     INTEGER,
@@ -99,6 +101,7 @@ CREATE TABLE suspects (
     intent      TEXT,
     partial     INTEGER NOT NULL DEFAULT 0,
     canonicals  TEXT,
+    expects     TEXT,
     as_sent     TEXT,
     exact       TEXT,
     pin_key     INTEGER,
@@ -132,7 +135,8 @@ CREATE TABLE test_examples (
     spans      TEXT,
     intent     TEXT,
     partial    INTEGER NOT NULL,
-    canonicals TEXT
+    canonicals TEXT,
+    expects    TEXT
 );
 
 -- Every revision of each value in a slot's list, and of each pattern. The highest id of an entry is what holds.

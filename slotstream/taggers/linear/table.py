@@ -21,6 +21,7 @@ from slotstream.taggers.compiled import (
     whole_lanes,
 )
 from slotstream.taggers.crf import UNKNOWN
+from slotstream.taggers.hints import Hints
 from slotstream.taggers.linear.features import (
     COLUMNS,
     INTENT_TEMPLATES,
@@ -83,7 +84,9 @@ def _guess_intent(weights: Weights, features: Features, n: int, intents: int, ch
 
 
 @compiled
-def _score(weights: Weights, features: Features, n: int, hidden: NDArray[np.bool_], scores: Floats) -> None:
+def _score(
+    weights: Weights, features: Features, hints: Hints, n: int, hidden: NDArray[np.bool_], scores: Floats
+) -> None:
     """A `hidden` token is scored as if its own word were new."""
     first, stop, width = features.bounds[n], features.bounds[n + 1], scores.shape[1]
     scores.reshape(-1)[: (stop - first) * width] = 0
@@ -93,11 +96,13 @@ def _score(weights: Weights, features: Features, n: int, hidden: NDArray[np.bool
             place = _place(features.hashes[token, column])
             for j in range(0, width, LANES):
                 add_lanes(scores, row + j, weights, place + j, UNIT)
+    for at in range(np.searchsorted(hints.tokens, first), np.searchsorted(hints.tokens, stop)):
+        scores[hints.tokens[at] - first, hints.tags[at]] += hints.bonuses[at]
 
 
 @compiled
 def tag(
-    weights: Weights, link: Floats, tags: int, intents: int, features: Features
+    weights: Weights, link: Floats, tags: int, intents: int, features: Features, hints: Hints
 ) -> tuple[crf.Spans, Floats]:
     """Return the spans, and each utterance's probability of each intent."""
     bounds, hidden = features.bounds, np.zeros(len(features.hashes), np.bool_)
@@ -105,7 +110,7 @@ def tag(
     chances = np.empty((len(bounds) - 1, whole_lanes(intents)), np.float32)
     for n in range(len(bounds) - 1):
         _guess_intent(weights, features, n, intents, chances[n])
-        _score(weights, features, n, hidden, lattice.emit)
+        _score(weights, features, hints, n, hidden, lattice.emit)
         count = crf.add_best_spans(lattice, link, bounds, n, spans, count)
     return crf.Spans(spans.places[:count], spans.confidences[:count]), chances[:, :intents]
 
@@ -130,6 +135,7 @@ def learn(
     tags: int,
     intents: int,
     features: Features,
+    hints: Hints,
     gold: Ints,
     gold_intents: Ints,
     order: Ints,
@@ -156,7 +162,7 @@ def learn(
                 for gram in features.grams[features.gram_bounds[n] : features.gram_bounds[n + 1]]:
                     _descend(weights, squares, _intent_place(gram) + intent, gradient, rates.grams)
         if gold[first:stop].max() != UNKNOWN:
-            _score(weights, features, n, hidden, lattice.emit)
+            _score(weights, features, hints, n, hidden, lattice.emit)
             crf.differentiate(lattice, link, gold[first:stop], by_transition)
             _descend_tags(weights, squares, lattice, hashes[first:stop], hidden[first:stop], rates)
         if (step + 1) % _TRANSITIONS_EVERY == 0 or step + 1 == len(order):

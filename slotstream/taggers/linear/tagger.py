@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from slotstream.taggers import Progress, Recipe, crf
-from slotstream.taggers.base import Arrays, BaseTagger
+from slotstream.taggers.base import Arrays, Asking, BaseTagger
 from slotstream.taggers.batching import chunks
 from slotstream.taggers.compiled import Floats, Ints
+from slotstream.taggers.hints import Hints, hints_for
 from slotstream.taggers.labels import in_words
 from slotstream.taggers.linear import packing, table
 from slotstream.taggers.linear.features import Features, features_of
@@ -49,12 +50,13 @@ class LinearTagger(BaseTagger):
     def _learn(self, examples: Sequence[Utterance]) -> None:
         sum(self._passes(examples, self._random.permutation(len(examples)).tolist()))
 
-    def _fill_in(self, predictions: list[Prediction], *, cache: bool) -> None:
+    def _fill_in(self, predictions: list[Prediction], asking: Asking) -> None:
         for chunk in chunks(predictions, _CHARACTERS_TO_TAG):
             features = self._features(chunk)
-            spans, chances = table.tag(self._table, self._links, *self._sizes, features)
+            hints = hints_for(chunk, features.offsets, features.bounds, self._labels, asking.hinter)
+            spans, chances = table.tag(self._table, self._links, *self._sizes, features, hints)
             self._labels.add_spans(chunk, features.offsets, spans)
-            self._labels.add_intents(chunk, chances)
+            self._labels.add_intents(chunk, chances, asking.top)
 
     def _weights(self) -> tuple[dict[str, Any], Arrays]:
         arrays = self._packed if self._squares is None else packing.pack(self._table, self._squares)
@@ -77,15 +79,16 @@ class LinearTagger(BaseTagger):
     def _features(self, chunk: Sequence[Utterance | Prediction]) -> Features:
         return features_of([each.text for each in chunk], is_first_edition=self.recipe.is_first_edition)
 
-    def _prepared(self, chunk: Sequence[Utterance]) -> tuple[Features, Ints, Ints]:
+    def _prepared(self, chunk: Sequence[Utterance]) -> tuple[Features, Hints, Ints, Ints]:
         features, labels = self._features(chunk), self._labels
-        return features, labels.tags(chunk, features.offsets, features.bounds), labels.intent_numbers(chunk)
+        tokens = chunk, features.offsets, features.bounds
+        return features, hints_for(*tokens, labels), labels.tags(*tokens), labels.intent_numbers(chunk)
 
     def _passes(self, examples: Sequence[Utterance], order: Iterable[int]) -> Iterator[int]:
         for chunk in chunks(map(examples.__getitem__, order), _CHARACTERS_TO_LEARN):
             yield self._pass(*self._prepared(chunk), np.arange(len(chunk)))
 
-    def _pass(self, features: Features, tags: Ints, intents: Ints, order: Ints) -> int:
+    def _pass(self, features: Features, hints: Hints, tags: Ints, intents: Ints, order: Ints) -> int:
         if self._squares is None:
             self._squares = packing.unpack_squares(self._packed)
         if more := self._labels.transitions_needed(len(self._links)) - len(self._links):
@@ -93,5 +96,5 @@ class LinearTagger(BaseTagger):
             self._links = crf.links(self._transitions[0])
         hidden = self._random.random(len(features.hashes), np.float32) < _HIDDEN_SHARE
         model = self._table, self._squares, self._transitions, self._links, *self._sizes
-        table.learn(*model, features, tags, intents, order, hidden, _RATES)
+        table.learn(*model, features, hints, tags, intents, order, hidden, _RATES)
         return len(order)

@@ -1,12 +1,15 @@
 """Tagging with one frozen network, or with the average of several."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 
 from slotstream.taggers import crf
+from slotstream.taggers.base import Asking
 from slotstream.taggers.batching import chunks, within
+from slotstream.taggers.hints import hints_for
 from slotstream.taggers.labels import Labels
 from slotstream.taggers.neural.features import CHARACTERS_AT_ONCE, FeatureCache, Features
 from slotstream.taggers.neural.network import Network
@@ -33,33 +36,40 @@ class Predictor:
         transitions = torch.stack([network.transitions.data.float().cpu() for network in networks]).mean(0)
         self._links = crf.links(transitions.numpy())
 
-    def fill_in(self, predictions: Sequence[Prediction], *, cache: bool) -> None:
+    def fill_in(self, predictions: Sequence[Prediction], asking: Asking) -> None:
         ranked = sorted(predictions, key=lambda each: len(each.text))  # Less padding, where there is any.
-        if cache:
-            self._predict_from_cache(ranked)
+        if asking.cache:
+            self._predict_from_cache(asking, ranked)
         else:
-            for_each(self._predict_afresh, list(chunks(ranked, CHARACTERS_AT_ONCE)))
+            for_each(partial(self._predict_afresh, asking), list(chunks(ranked, CHARACTERS_AT_ONCE)))
 
-    def _predict_from_cache(self, predictions: list[Prediction]) -> None:
+    def _predict_from_cache(self, asking: Asking, predictions: list[Prediction]) -> None:
         encoded = self._features.get([prediction.text for prediction in predictions])
 
         def predict(batch: list[int]) -> None:
-            self._predict([predictions[i] for i in batch], self._features.joined([encoded[i] for i in batch]))
+            self._predict(
+                asking, [predictions[i] for i in batch], self._features.joined([encoded[i] for i in batch])
+            )
 
         for_each(predict, within(list(range(len(encoded))), list(map(len, encoded)), _TOKENS_AT_ONCE))
 
-    def _predict_afresh(self, predictions: list[Prediction]) -> None:
-        self._predict(predictions, self._features.compute([prediction.text for prediction in predictions]))
+    def _predict_afresh(self, asking: Asking, predictions: list[Prediction]) -> None:
+        self._predict(
+            asking, predictions, self._features.compute([prediction.text for prediction in predictions])
+        )
 
     @torch.inference_mode()
-    def _predict(self, predictions: list[Prediction], features: Features) -> None:
+    def _predict(self, asking: Asking, predictions: list[Prediction], features: Features) -> None:
         tags, intents = (
             torch.from_numpy(each[0] if len(each) == 1 else np.mean(each, axis=0))
             for each in zip(*(network(features) for network in self._networks), strict=True)
         )
         if self._advice:
             tags, intents = self._advice.joined(features, tags, intents)
+        hints_for(predictions, features.offsets, features.bounds, self._labels, asking.hinter).add_to(
+            tags.numpy()
+        )
         self._labels.add_spans(
             predictions, features.offsets, crf.decode(tags.numpy(), self._links, features.bounds)
         )
-        self._labels.add_intents(predictions, intents.softmax(1).numpy())
+        self._labels.add_intents(predictions, intents.softmax(1).numpy(), asking.top)

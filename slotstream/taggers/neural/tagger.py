@@ -9,7 +9,7 @@ import torch
 
 from slotstream.scoring import Report
 from slotstream.taggers import Progress, Recipe
-from slotstream.taggers.base import Arrays, BaseTagger
+from slotstream.taggers.base import Arrays, Asking, BaseTagger, blanks_for
 from slotstream.taggers.labels import in_words
 from slotstream.taggers.neural import ensemble
 from slotstream.taggers.neural.averaging import AveragedNetwork
@@ -105,10 +105,10 @@ class NeuralTagger(BaseTagger):
             for network in self._networks:
                 network.step(*batch, self._labels, rates[type(network.average)], advice)
 
-    def _fill_in(self, predictions: list[Prediction], *, cache: bool) -> None:
+    def _fill_in(self, predictions: list[Prediction], asking: Asking) -> None:
         predictor = self._predictor or self._predictor_of(self._stored_networks(), self._advice())
         self._predictor = predictor
-        predictor.fill_in(predictions, cache=cache)
+        predictor.fill_in(predictions, asking)
 
     def _weights(self) -> tuple[dict[str, Any], Arrays]:
         weights = ensemble.named_together(
@@ -166,8 +166,8 @@ class NeuralTagger(BaseTagger):
         ]
 
     def _report(self, networks: Sequence[Network], validated: list[Utterance]) -> Report:
-        predictions = [Prediction(each.text, []) for each in validated]
-        self._predictor_of(networks).fill_in(predictions, cache=True)
+        predictions = blanks_for(validated)
+        self._predictor_of(networks).fill_in(predictions, Asking(cache=True))
         return Report().add(validated, predictions)
 
     def _fit(

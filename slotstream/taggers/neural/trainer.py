@@ -8,6 +8,7 @@ from torch.nn.functional import cross_entropy
 from torch.optim.adamw import adamw
 
 from slotstream.taggers import crf
+from slotstream.taggers.hints import hints_for
 from slotstream.taggers.labels import Labels
 from slotstream.taggers.neural.features import Features
 from slotstream.taggers.neural.layers import grow, own_copy
@@ -49,11 +50,13 @@ class Trainer:
             labels.tags(examples, features.offsets, features.bounds),
         )
         gold_intents, loss = torch.from_numpy(labels.intent_numbers(examples)), torch.zeros(())
+        hints = hints_for(examples, features.offsets, features.bounds, labels)
         for tag_scores, intent_scores in [
             (tags, intents),
             *([advice.joined(features, tags, intents)] if advice else ()),
         ]:
-            by_tag, by_transition = crf.gradients(tag_scores.detach().numpy(), links, features.bounds, gold)
+            hints.add_to(scores := tag_scores.detach().numpy().copy())
+            by_tag, by_transition = crf.gradients(scores, links, features.bounds, gold)
             # The CRF gives its own gradients; this sum has the same ones.
             loss += (tag_scores * torch.from_numpy(by_tag)).sum()
             loss += (transitions * torch.from_numpy(by_transition)).sum()

@@ -148,9 +148,9 @@ def test_a_network_is_scored_on_a_fold_that_it_has_not_met_and_then_learns_it(tr
     tagger, steps = create(trained, folds=3, epochs=2), spy(monkeypatch, Trainer, "step")
     real, scorings = Predictor.fill_in, []
 
-    def fill_in(predictor, predictions, **options):
+    def fill_in(predictor, predictions, asking):
         scorings.append((len(steps), {each.text for each in predictions}))
-        real(predictor, predictions, **options)
+        real(predictor, predictions, asking)
 
     def met(some):
         return {example.text for _, batch, *_ in some for example in batch}

@@ -1,0 +1,9 @@
+"""`slotstream tag`."""
+
+import click
+
+
+@click.command()
+def tag() -> None:
+    """Not written yet."""
+    raise click.ClickException("this command is not written yet")

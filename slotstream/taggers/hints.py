@@ -1,0 +1,61 @@
+"""What is known of a text from outside it, as bonuses to the scores of its tags. The CRF still decides."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from slotstream.taggers.compiled import Floats, Ints
+from slotstream.taggers.labels import Labels
+from slotstream.utterance import Prediction, Utterance
+
+_EXPECTED_BONUS = 3.0
+
+
+class Hints(NamedTuple):
+    """For utterances that lie end to end, in the order of their tokens."""
+
+    tokens: Ints
+    tags: Ints
+    bonuses: Floats
+
+    def add_to(self, scores: Floats) -> None:
+        if len(self.tokens):
+            np.add.at(scores, (self.tokens, self.tags), self.bonuses)
+
+
+NO_HINTS = Hints(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32))
+Hinter = Callable[[Sequence[str], Ints, Ints, Labels], Hints]
+"""It is given texts as the tagger reads them, their tokens' offsets, and each text's first token."""
+
+
+def hints_for(
+    asked: Sequence[Prediction | Utterance],
+    offsets: Ints,
+    bounds: Ints,
+    labels: Labels,
+    hinter: Hinter | None = None,
+) -> Hints:
+    found = hinter([each.text for each in asked], offsets, bounds, labels) if hinter else NO_HINTS
+    slots = labels.slots
+    expected = [(n, slots[name]) for n, each in enumerate(asked) for name in each.expects if name in slots]
+    if not expected:
+        return found
+    return joined([found, _for_whole_texts(expected, bounds)])
+
+
+def joined(parts: Sequence[Hints]) -> Hints:
+    """The parts need be in no order."""
+    tokens, tags, bonuses = (np.concatenate(column) for column in zip(*parts, strict=True))
+    order = np.argsort(tokens, kind="stable")
+    return Hints(tokens[order], tags[order], bonuses[order])
+
+
+def _for_whole_texts(expected: list[tuple[int, int]], bounds: Ints) -> Hints:
+    """Any token may begin the slot, or go on with it."""
+    owners, slots = np.array(expected).T
+    lengths = np.diff(bounds)[owners]
+    tokens = np.arange(lengths.sum()) + np.repeat(bounds[owners] - lengths.cumsum() + lengths, lengths)
+    begins = np.repeat(2 * slots + 1, lengths)
+    bonuses = np.full(2 * len(tokens), _EXPECTED_BONUS, np.float32)
+    return Hints(np.tile(tokens, 2), np.concatenate([begins, begins + 1]), bonuses)
