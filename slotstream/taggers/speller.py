@@ -45,6 +45,11 @@ class Speller:
         self._size += _count(self._table, keys, _MOST_WORDS - self._size)
         self.letters = [*self.letters, *sorted({*letters.tolist()} - {*self.letters})][:_MOST_LETTERS]
 
+    def known_shares(self, texts: Sequence[str]) -> NDArray[np.float64]:
+        """For each text, the share of its words that an example had. One such word more is counted."""
+        characters, words, starts = _words_in(texts)
+        return _known_shares(self._table, _hashes(characters, words)[0], np.searchsorted(words[:, 0], starts))
+
     @contextmanager
     def respelling(self, predictions: Sequence[Prediction]) -> Iterator[None]:
         """Meanwhile their texts are respelled. Then the texts are as they were, and their spans follow."""
@@ -127,6 +132,16 @@ def _count(table: Ints, keys: Ints, room: int) -> int:
         elif new < room:
             table[place], new = key + 1, new + 1
     return new
+
+
+@compiled
+def _known_shares(table: Ints, keys: Ints, bounds: Ints) -> NDArray[np.float64]:
+    shares = np.ones(len(bounds) - 1)
+    for n in range(len(shares)):
+        for key in keys[bounds[n] : bounds[n + 1]]:
+            shares[n] += table[_place_of(table, key)] != 0
+        shares[n] /= 1 + bounds[n + 1] - bounds[n]
+    return shares
 
 
 @compiled
