@@ -44,6 +44,7 @@ class EventFields(TypedDict, total=False):
     partial: bool | None
     deleted: bool | None
     holdout: bool | None
+    chosen: bool | None
     restore: bool | None
     numbered: bool | None
     labeller: _Labeller

@@ -48,6 +48,8 @@ class Event(NamedTuple):
     pin: bool = False
     entry: Entry | None = None
     """If it has one, it is about that and no example, and its utterance is empty."""
+    chosen: bool = False
+    """Its text was picked for being hard, so it is no sample of the traffic. That rules out `holdout`."""
 
     @property
     def key(self) -> str:
@@ -185,6 +187,7 @@ def encode(event: Event) -> bytes:
         "expects": utterance.expects or None,
         "deleted": event.deleted or None,
         "holdout": None if event.holdout else False,
+        "chosen": event.chosen or None,
         "restore": event.restore or None,
         "numbered": event.numbered or None,
         "labeller": event.labeller,
@@ -302,13 +305,14 @@ def _event(utterance: Utterance, fields: EventFields, entry: Entry | None = None
         utterance,
         None if identifier is None else str(identifier),
         fields.get("deleted") or False,
-        fields.get("holdout") is not False,
+        fields.get("holdout") is not False and not fields.get("chosen"),
         fields.get("restore") or False,
         fields.get("numbered") or False,
         _labeller(fields),
         None if (updated_at := fields.get("updated_at")) in (None, "") else _seconds(updated_at),
         fields.get("pin") or False,
         entry,
+        fields.get("chosen") or False,
     )
 
 
