@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from producer.formats import flat, marks, names
+from producer.formats import carried, flat, marks, names
 from producer.formats.reading import Reading
 from producer.formats.source import Content, Fields
 from producer.formats.unmarked import NOT_ANNOTATED, Blank, Marks
@@ -15,13 +15,14 @@ def read(record: Fields, reading: Reading) -> Sequence[Content]:
         record = (
             record["task"] | {"annotations": [record]} if "result" in record else _as_task(record, reading)
         )
+    data, notes = carried.taken_from(record["data"])
     done = record.get("annotations") or record.get("completions") or []
     done = [each for each in done if not (each.get("was_cancelled") or each.get("skipped"))]
     trusted = [each for each in done if each.get("ground_truth")] or done
-    readings = [_annotation(record["data"], each["result"], reading) for each in trusted]
+    readings = [_annotation(data, each["result"], reading) for each in trusted]
     if any(each != readings[0] for each in readings):
         raise BadEvent("bad_field", "its annotations disagree; mark one as the ground truth")
-    return readings[0] if readings else [NOT_ANNOTATED]
+    return [carried.restore(each, notes) for each in readings[0]] if readings else [NOT_ANNOTATED]
 
 
 def _as_task(row: Fields, reading: Reading) -> Fields:
@@ -41,8 +42,8 @@ def _as_task(row: Fields, reading: Reading) -> Fields:
     for key in [key for key, value in data.items() if marks.are_marks(value)]:
         results += [{"from_name": key, "value": value} for value in data.pop(key)]
     if results or row.get("annotation_id"):
-        text = _text_key(data, results)
-        reading.notes.unread(key for key in data if key != text)  # They may be a control's results.
+        text, (others, _) = _text_key(data, results), carried.taken_from(data)
+        reading.notes.unread(key for key in others if key != text)  # They may be a control's results.
         return {"data": data, "annotations": [{"result": results}]}
     return {"data": data}
 

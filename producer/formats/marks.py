@@ -29,7 +29,7 @@ def located(text: str, given: list[Any], reading: Reading) -> list[Fields]:
     """Offsets count code points, unless the marks' own texts show that they count UTF-16 units."""
     marks = [mark for each in given for mark in _marks_in(each, reading)]
     if not text.isascii() and max(text) > "\uffff":
-        owners = [at for at, character in enumerate(text + " ") for _ in range(1 + (character > "\uffff"))]
+        owners = owners_of_units(text)
         in_units = [
             mark._replace(start=owners[mark.start], end=owners[mark.end])
             for mark in marks
@@ -47,6 +47,11 @@ def located(text: str, given: list[Any], reading: Reading) -> list[Fields]:
         span = {"start": start, "end": end, "label": label} | markup.details(whole, value)
         spans.setdefault((end - len(value.lstrip()), value.strip(), label), span)  # A drag may take a space.
     return list(spans.values())
+
+
+def owners_of_units(text: str) -> list[int]:
+    """For each UTF-16 offset, the end included, the offset in code points."""
+    return [at for at, character in enumerate(text + " ") for _ in range(1 + (character > "\uffff"))]
 
 
 def _marks_in(mark: Any, reading: Reading) -> list[_Mark]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from producer.formats import flat, marks
+from producer.formats import carried, flat, marks
 from producer.formats.reading import Reading
 from producer.formats.source import Content, Fields, Found
+from producer.formats.unmarked import NOT_ANNOTATED
 from slotstream.events import Skipped
 
 _YES_OR_NO, _MANUAL = ("ner", "spans"), ("ner_manual", "spans_manual")
@@ -17,7 +18,16 @@ class _Yes(Fields):
 
 
 def read(record: Fields, reading: Reading) -> Content:
+    record, notes = carried.taken_from(record)
     view = record.get("view_id") or record.get("_view_id") or _likely_view(record)  # A review has both.
+    if notes and "answer" not in record:
+        return NOT_ANNOTATED
+    if notes and view not in ("blocks", "choice"):  # Nobody was shown the guess at the intent.
+        record = record | {"accept": None}
+    return carried.restore(_answer(record, view, reading), notes)
+
+
+def _answer(record: Fields, view: str, reading: Reading) -> Content:
     if record.get("answer", "accept") != "accept":
         return Skipped("not accepted")
     if view in _NOT_OF_SLOTS:

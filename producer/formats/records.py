@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from producer.formats import flat, label_studio, marks, markup, prodigy
+from producer.formats import carried, doccano, flat, label_studio, marks, markup, prodigy
 from producer.formats.flat import holds
 from producer.formats.reading import Reading
 from producer.formats.source import Content, Fields, Unread
@@ -63,6 +63,12 @@ def dialect_of(record: Any, reading: Reading) -> str:
         return reading.format
     if record.get("answer") in _ANSWERS:
         return "prodigy"
+    if (
+        carried.KEY in record
+        and "annotation_id" not in record
+        and record.keys() & {"options", "cats", "label"}
+    ):
+        return "prodigy" if "options" in record else "doccano"
     if "annot_utt" in record or "sentence_annotation" in record:
         return "massive"
     if holds(record.get("tokens"), dict) or isinstance(record.get("spans"), dict):
@@ -137,7 +143,9 @@ def _restaurants(record: Fields, reading: Reading) -> Fields:
 DIALECTS: dict[str, Convert] = {
     "prodigy": prodigy.read,
     "label-studio": label_studio.read,
-    **dict.fromkeys(("spacy", "doccano", "huggingface"), flat.read),
+    "spacy": flat.read,
+    "doccano": doccano.read,
+    "huggingface": flat.read,
     "massive": _massive,
     "snips": _snips,
     "restaurants-8k": _restaurants,
