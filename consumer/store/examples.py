@@ -130,12 +130,15 @@ class Examples:
         )
         return [utterance for _, utterance in self._for_updates(f"id IN ({chosen})", half, most)]
 
+    def some(self, most: int) -> list[Utterance]:
+        """A sample, with those that are held out."""
+        chosen = f"SELECT id FROM examples WHERE NOT set_aside AND id > ? ORDER BY {_SHUFFLED} LIMIT ?"
+        return [utterance for _, utterance in self._select(f"id IN ({chosen})", self.too_old, most)]
+
     def texts_by_labels(self, most: int) -> dict[tuple[str | None, str | None], list[str]]:
         """A sample of the texts, by intent and slot. None stands for any."""
-        chosen = f"SELECT id FROM examples WHERE NOT set_aside AND id > ? ORDER BY {_SHUFFLED} LIMIT ?"
         found = defaultdict[tuple[str | None, str | None], list[str]](list)
-        sample = [utterance for _, utterance in self._select(f"id IN ({chosen})", self.too_old, most)]
-        random.Random(0).shuffle(sample)
+        random.Random(0).shuffle(sample := self.some(most))
         for text, spans, intent, *_ in sample:
             for labels in product({None, intent}, {None, *(span.label for span in spans or ())}):
                 found[labels].append(text)
