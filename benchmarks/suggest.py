@@ -76,7 +76,9 @@ def _curves(tagger, examples, test, seed):
 
 def _plot(found):
     figure = Figure(figsize=(12, 6.5), layout="constrained")
-    for (name, points), panels in zip(found.items(), figure.subplots(2, len(found), squeeze=False).T, strict=True):
+    for (name, points), panels in zip(
+        found.items(), figure.subplots(2, len(found), squeeze=False).T, strict=True
+    ):
         points = sorted(points, key=lambda point: point[1])
         for axes, column, unit in zip(panels, (1, 2), ("Examples", "Words"), strict=True):
             for way, colour in ("suggested", "C1"), ("random", "0.45"):
@@ -87,7 +89,9 @@ def _plot(found):
             axes.set(xlabel=f"{unit} labelled", title=name if column == 1 else None)
             axes.grid(alpha=0.25)
             axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
+    )
     figure.savefig(IMAGES / "suggest.png", dpi=90)
 
 
@@ -97,18 +101,25 @@ def _plot(found):
 def cost(kind, sizes):
     """Against a program that only tags the same file. Each text joins halves of two from MASSIVE."""
     examples, rows, draw = datasets.load("massive").learn, [], random.Random(0)
-    halves = [(words[: len(words) // 2], words[len(words) // 2 :]) for words in (each.text.split() for each in examples)]
+    halves = [
+        (words[: len(words) // 2], words[len(words) // 2 :])
+        for words in (each.text.split() for each in examples)
+    ]
     with tempfile.TemporaryDirectory() as folder:
         state, texts = Path(folder, "state"), Path(folder, "texts.txt")
         source = processes.write_events(Path(folder, "events.jsonl"), map(Event, draw.sample(examples, 2000)))
         processes.run("train", source, "--state", state, "--tagger", kind)
         for size in sizes:
             with texts.open("w") as file:
-                file.writelines(" ".join(draw.choice(halves)[0] + draw.choice(halves)[1]) + "\n" for _ in range(size))
+                file.writelines(
+                    " ".join(draw.choice(halves)[0] + draw.choice(halves)[1]) + "\n" for _ in range(size)
+                )
             tagging = used_by(sys.executable, "-c", TAG, state, texts)
             choosing = used_by(processes.COMMAND, "suggest", texts, "--count", "500", "--state", state)
             rows.append((size, tagging[0], choosing[0], choosing[0] / tagging[0], tagging[1], choosing[1]))
-    print_table(("Texts", "Tagging, CPU s", "`suggest`, CPU s", "Ratio", "Tagging, MB", "`suggest`, MB"), rows)
+    print_table(
+        ("Texts", "Tagging, CPU s", "`suggest`, CPU s", "Ratio", "Tagging, MB", "`suggest`, MB"), rows
+    )
 
 
 def used_by(*command):
@@ -117,7 +128,9 @@ def used_by(*command):
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
         "print(*resource.getrusage(resource.RUSAGE_CHILDREN)[:3])"
     )
-    user, system, kilobytes = map(float, subprocess.check_output([sys.executable, "-c", measure, *command]).split())
+    user, system, kilobytes = map(
+        float, subprocess.check_output([sys.executable, "-c", measure, *command]).split()
+    )
     return user + system, kilobytes / 1000
 
 

@@ -127,7 +127,9 @@ class _Chooser:
         distinct, text = set(words) - {NUMBER}, guess.text
         if len(distinct) < 2 and not (distinct and NUMBER in words):
             return True
-        shared = sum(self._known.phrases[word] > 0 or self._texts_with[word] >= _RECURRING for word in distinct)
+        shared = sum(
+            self._known.phrases[word] > 0 or self._texts_with[word] >= _RECURRING for word in distinct
+        )
         is_code = text.isascii() and (len(text.split()) == 1 or 3 * sum(map(str.isalpha, text)) < len(text))
         return is_code or 3 * shared < len(distinct) or len(words) > 4 * len(distinct)
 

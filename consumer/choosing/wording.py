@@ -9,9 +9,7 @@ import regex
 from slotstream.utterance import UNSPACED_SCRIPTS
 
 NUMBER = "0"
-_WORD = regex.compile(
-    rf"[{UNSPACED_SCRIPTS}]|[[\p{{L}}\p{{M}}]--[{UNSPACED_SCRIPTS}]]+|\d+", regex.VERSION1
-)
+_WORD = regex.compile(rf"[{UNSPACED_SCRIPTS}]|[[\p{{L}}\p{{M}}]--[{UNSPACED_SCRIPTS}]]+|\d+", regex.VERSION1)
 _LEAST_WORDS_TO_SPARE_ONE = 6
 
 Words = Sequence[str]

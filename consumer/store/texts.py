@@ -1,4 +1,4 @@
-"""Which texts the store has met, and which of them it holds with more than one labelling."""
+"""All the stored texts at once, for the commands that choose among texts and check labels."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -7,6 +7,7 @@ from pydantic_core import from_json
 
 from consumer.store import revisions
 from consumer.store.database import Store
+from consumer.store.examples import UTTERANCE, Fields
 from consumer.store.revisions import Revision
 
 
@@ -24,3 +25,9 @@ def shared(store: Store) -> Iterator[list[Revision]]:
     for _, group in groupby(found, lambda each: (each.text_key, each.utterance.expects)):
         if len(examples := list(group)) > 1:
             yield examples
+
+
+def in_use(store: Store, too_old: int) -> Iterator[tuple[int, str | None, Fields]]:
+    """The id, labeller and labels of each example that is trained on or held out."""
+    query = f"SELECT id, labeller, {UTTERANCE} FROM examples WHERE NOT set_aside AND id > ? ORDER BY id"
+    return ((row[0], row[1], row[2:]) for row in store.execute(query, [too_old]))
