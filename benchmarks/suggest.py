@@ -22,7 +22,7 @@ from slotstream.taggers.recipe import DEFAULTS
 from slotstream.utterance import text_key
 
 NAMES = ("massive", "snips", "mit-restaurant")
-START, ROUNDS, AT_RANDOM = 250, (500, 1000, 1500, 2000), (2000, 4000)
+START, ROUNDS, AT_RANDOM = 250, (750, 1500, 2000), (2000, 4000)
 RANDOM_SHARE = 0.1
 TAG = """
 import sys, itertools, slotstream
@@ -123,9 +123,10 @@ def cost(kind, sizes):
 
 
 def used_by(*command):
-    """CPU seconds, and megabytes at most. A child's peak counts its parent's size, so a small one starts it."""
+    """CPU seconds, and megabytes at most. A child's peak counts its parent's, so a small one starts it."""
     measure = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
+        "import resource, subprocess, sys; "
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
         "print(*resource.getrusage(resource.RUSAGE_CHILDREN)[:3])"
     )
     user, system, kilobytes = map(

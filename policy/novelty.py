@@ -38,14 +38,14 @@ def is_novel(
     disputed: Sequence[Collection[Hashable]],
     trusted: Sequence[Collection[Hashable]],
     *,
-    were_familiar: bool = False,
+    strictly: bool = False,
 ) -> bool:
-    """It takes more to overturn an earlier finding, since a long dispute is looked at again and again.
+    """`strictly` asks for more, where chance or the way that the texts were picked could set them apart.
 
     >>> alarms, songs = ([{word, n % 3} for n in range(20)] for word in ("alarm", "song"))
     >>> is_novel(songs, alarms), is_novel(alarms, alarms)
     (True, False)
     """
-    least, deviations = (0.68, 3) if were_familiar else (0.58, 1.8)
+    least, deviations = (0.68, 3) if strictly else (0.58, 1.8)
     by_chance = 0.5 + deviations * math.sqrt(0.25 / (len(disputed) + len(trusted)))
     return apartness(disputed, trusted) >= max(least, by_chance)

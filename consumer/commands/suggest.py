@@ -83,10 +83,8 @@ def suggest(
             Task(guess, why, stored=False, holdout=not chosen, chosen=chosen) for guess, why, chosen in texts
         )
         handing.write_tasks(tasks, to, labels)
-    drawn = sum(not each.chosen for each in texts)
-    err.print(
-        f"Suggested {len(texts)} of {read} texts, {drawn} of them at random. Skipped: {counted(counts + skipped)}."
-    )
+    drawn, left = sum(not each.chosen for each in texts), counted(counts + skipped)
+    err.print(f"Suggested {len(texts)} of {read} texts, {drawn} of them at random. Skipped: {left}.")
     for words, members in groups:
         err.print(
             printable(f"Perhaps a new intent: {len(members)} strange texts have {suggesting.quoted(words)}.")

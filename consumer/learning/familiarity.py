@@ -36,7 +36,9 @@ class Familiarity:
         if 2 * len(pairs) < min(len(sample), LEAST_EVENTS):  # Hardly any trusted example says otherwise.
             return not were_familiar
         disputed, trusted = (_features(side) for side in zip(*pairs, strict=True))
-        return is_novel(disputed, trusted, were_familiar=were_familiar)
+        # A long dispute is looked at again and again. Chosen texts stand a little apart by being chosen.
+        are_chosen = 2 * sum(each.chosen for each in sample) > len(sample)
+        return is_novel(disputed, trusted, strictly=were_familiar or are_chosen)
 
     @cached_property
     def trusted(self) -> dict[tuple[str | None, str | None], list[str]]:

@@ -26,6 +26,7 @@ class Incoming:
     """How it differs from the model or, if it is a correction, from the labels that it replaces."""
     number: int = 0
     """The screen's count."""
+    chosen: bool = False
 
 
 def incoming(store: Store, rows: Sequence[Row]) -> list[Incoming]:
@@ -44,7 +45,7 @@ def incoming(store: Store, rows: Sequence[Row]) -> list[Incoming]:
             key, old = by_text.get(labels.query, (key, None))
         place = Place(key, row.source, row.offset)
         if old is None or old.text != labels.text:
-            result.append(Incoming(place, event.labeller, labels))
+            result.append(Incoming(place, event.labeller, labels, chosen=event.chosen))
         elif (labels := merged(old, labels)) != old:
             if changed := differences(old, _as_prediction(labels)):
                 found = [_reversed(each) for each in changed]

@@ -44,12 +44,14 @@ class Screener:
     def screen(
         self, rows: Sequence[Row], served: ScoredModel, reservoir: Judge
     ) -> tuple[Ruling, dict[Query, Prediction]]:
-        """Also returns the served model's answers for the new texts."""
+        """Also returns the served model's answers for the new texts, but for the chosen, which are no traffic."""
         events, before = incoming(self._store, rows), self._screen.count
         asked = [each.labels.query for each in events if not each.replaced]
         answers = dict(zip(asked, served.tagger.tag(asked, cache=True), strict=True))
+        chosen = {each.labels.query for each in events if each.chosen}
+        live = {query: answer for query, answer in answers.items() if query not in chosen}
         if not (self._is_on and events):
-            return Ruling(), answers
+            return Ruling(), live
         counts = Counter(TOTALS.read(self._store).labels)
         self._observe(events, answers, self._calibrated(served, reservoir, counts), counts)
         self._clear_erased(before)
@@ -66,7 +68,7 @@ class Screener:
             else:
                 ruling.held[event.place[1:]] = Doubt(why, event.found)
                 ruling.doubted |= {why.labeller} if why in firm else set()
-        return ruling, answers
+        return ruling, live
 
     def blame(self, examples: Iterable[int], served: ScoredModel, *, of_intents: bool) -> Ruling:
         """Of the examples that did harm together, those that contradict the served model in that respect."""
