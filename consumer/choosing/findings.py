@@ -1,6 +1,6 @@
 """Set an example against a model that never saw it: where they differ, and the odds that the label is wrong.
 
-The weights were fitted by logistic regression, on training examples that were spoiled on purpose.
+The weights are rounded from logistic regressions on training examples that were spoiled on purpose.
 """
 
 import math
@@ -65,7 +65,7 @@ def _of_intent(example: Utterance, guess: Prediction, habits: Habits) -> Iterato
     lead = math.log(max(given, *chances.values()) / given)
     oddness = habits.of_intent(example, str(guess.intent)).oddness
     reason = f"the intent may be {guess.intent}, not {example.intent}"
-    yield Finding(_odds(-4.0 + 0.5 * lead + 0.5 * oddness), reason, intent=guess.intent)
+    yield Finding(_odds(-4.2 + 0.55 * lead + 0.4 * oddness), reason, intent=guess.intent)
 
 
 def _of_spans(example: Utterance, guessed: list[PredictedSpan], habits: Habits) -> Iterator[Finding]:
@@ -83,7 +83,7 @@ def _of_spans(example: Utterance, guessed: list[PredictedSpan], habits: Habits) 
             habits.of_span(example, span),
         )
         if not rivals:
-            odds = _odds(-3.25 + 0.3 * oddness)
+            odds = _odds(-3.2 + 0.27 * oddness)
             if likeliest == span.label:
                 yield Finding(odds, f"{shown(span)} may be no {span.label}", dropped=span)
             else:
@@ -91,15 +91,15 @@ def _of_spans(example: Utterance, guessed: list[PredictedSpan], habits: Habits) 
                 yield Finding(odds, reason, (span._replace(label=likeliest),))
         elif all(each.label != span.label for each in rivals):
             reason = f"{shown(rivals[0])} may be {rivals[0].label}, not {span.label}"
-            yield Finding(_odds(-3.9 + 0.37 * sure + 0.5 * oddness), reason, rivals)
+            yield Finding(_odds(-3.75 + 0.3 * sure + 0.45 * oddness), reason, rivals)
         else:
             # Models often join two spans or split one, and people seldom do.
             is_regrouped = len(rivals) > 1 or sum(overlaps(each, rivals) for each in given) > 1
             reason = f"the {span.label} may be {' and '.join(map(shown, rivals))}, not {shown(span)}"
-            yield Finding(_odds(-1.7 + 0.75 * sure - 2 * is_regrouped), reason, rivals)
+            yield Finding(_odds(-1.7 + 0.7 * sure - 2.4 * is_regrouped), reason, rivals)
     for span, sure in sureness.items():
         if not overlaps(span, given):
-            odds = _odds(-0.35 + 0.45 * sure - 0.17 * habits.of_span(example, span).oddness)
+            odds = _odds(-0.55 + 0.35 * sure - 0.3 * habits.of_span(example, span).oddness)
             yield Finding(odds, f"{shown(span)} may be an unmarked {span.label}", (span,))
 
 

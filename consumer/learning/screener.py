@@ -44,7 +44,7 @@ class Screener:
     def screen(
         self, rows: Sequence[Row], served: ScoredModel, reservoir: Judge
     ) -> tuple[Ruling, dict[Query, Prediction]]:
-        """Also returns the served model's answers for the new texts, but for the chosen, which are no traffic."""
+        """Also returns the served model's answers for the new texts, apart from those that were chosen."""
         events, before = incoming(self._store, rows), self._screen.count
         asked = [each.labels.query for each in events if not each.replaced]
         answers = dict(zip(asked, served.tagger.tag(asked, cache=True), strict=True))
