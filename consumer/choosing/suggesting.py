@@ -69,9 +69,9 @@ class _Chooser:
     def __init__(self, pool: Sequence[Prediction], known: Known) -> None:
         self._known, self._taken = known, NearDuplicates()
         self._labelled = known.phrases.copy()
-        distinct = {(each.expects, *words_of(each.text)): each for each in pool}
-        self._texts_with = Counter(word for key in distinct for word in set(key[1:]))
-        kept = [(each, key[1:]) for key, each in distinct.items() if self._is_wanted(each, key[1:])]
+        distinct = {(each.expects, tuple(words_of(each.text))): each for each in pool}
+        self._texts_with = Counter(word for _, words in distinct for word in set(words))
+        kept = [(each, words) for (_, words), each in distinct.items() if self._is_wanted(each, words)]
         self.guesses, self.words = [each for each, _ in kept], [words for _, words in kept]
         self._doubts, self._phrases = list(map(doubt, self.guesses)), list(map(phrases_of, self.words))
         totals = defaultdict[Hashable, float](float)
