@@ -84,7 +84,9 @@ def suggest(
         )
         handing.write_tasks(tasks, to, labels)
     drawn, left = sum(not each.chosen for each in texts), counted(counts + skipped)
-    err.print(f"Suggested {len(texts)} of {read} texts, {drawn} of them at random. Skipped: {left}.")
+    err.print(f"Suggested {len(texts)} of {read} texts, {drawn} of them at random. Not tagged: {left}.")
+    if len(texts) < count:
+        err.print("Any others are repeats, near-duplicates or junk.")
     for words, members in groups:
         err.print(
             printable(f"Perhaps a new intent: {len(members)} strange texts have {suggesting.quoted(words)}.")
