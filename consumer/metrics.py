@@ -18,9 +18,11 @@ from consumer.store.history import Entry
 from consumer.store.receipt import Outcome, Receipt
 from policy.decision import EXPLANATIONS
 from slotstream.errors import REJECTION_CODES, NoModel
+from slotstream.utterance import Prediction
 
 STAGES = ("store", "live", "update", "score", "publish", "catch_up")
 WORST_SLOTS, MOST_SLOT_NAMES, OTHER_SLOTS = 10, 100, "(other slots)"
+UNSURE_BELOW = 0.5  # Confidences are calibrated, so this is where an answer is as likely wrong as right.
 _LATER_GAUGES = {  # A replica may follow an older daemon, whose status lacks these.
     "reservoir_intent_accuracy": "The served model's intent accuracy on the reservoir, 0 to 100.",
     "reference_intent_accuracy": "The intent accuracy that a loss is measured from.",
@@ -30,7 +32,7 @@ _LATER_GAUGES = {  # A replica may follow an older daemon, whose status lacks th
     "suspects": "Events that are held back until they are accepted or discarded.",
     "truncations": "Times that Kafka dropped the end of a partition, as in an unclean leader election.",
 }
-_QUERY_CODES = ("200", "413", "422", "429", "499", "500", "503")
+_QUERY_CODES = ("200", "401", "403", "413", "422", "429", "499", "500", "503")
 _STAGE_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 _RETRAIN_BUCKETS = (2.5, 5, 10, 20, 40, 80, 160, 320, 640, 1800, 3600, 14400)
 _QUERY_BUCKETS = (0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -45,14 +47,18 @@ class Metrics(Collector):
         self._decisions = self._counter("decisions", "Decisions, by kind and reason.", "kind", "reason")
         self._events = self._counter("events", "Events read, by what became of them.", "outcome")
         self._rejections = self._counter("rejections", "Rejected events, by cause.", "reason")
-        self._queries = self._counter("queries", "Requests to /v1/tag, by status code.", "code")
+        self._queries = self._counter("queries", "Requests to tag texts, by status code.", "code")
         self._texts = self._counter("query_texts", "Texts tagged for requests.")
+        self._out_of_scope = self._counter("query_texts_out_of_scope", "Those like nothing that was learned.")
+        self._unsure = self._counter(
+            "query_texts_unsure", f"Those whose intent, or some span, has a confidence under {UNSURE_BELOW}."
+        )
         self._fallbacks = self._counter("cluster_fallbacks", "Retrains that left Ray for this machine.")
         self._stages = self._timer(
             "stage", "Time that a batch spends in each stage.", _STAGE_BUCKETS, "stage"
         )
         self._retrains = self._timer("retrain", "Time that a full retrain takes.", _RETRAIN_BUCKETS)
-        self._query_times = self._timer("query", "Time to answer a request to /v1/tag.", _QUERY_BUCKETS)
+        self._query_times = self._timer("query", "Time to answer a request to tag texts.", _QUERY_BUCKETS)
         # A series that starts at zero shows its first increase.
         for kind, reason in EXPLANATIONS:
             self._decisions.labels(kind, reason)
@@ -96,10 +102,12 @@ class Metrics(Collector):
     def count_decision(self, entry: Entry) -> None:
         self._decisions.labels(entry.kind, entry.reason).inc()
 
-    def count_query(self, code: int, texts: int, seconds: float) -> None:
+    def count_query(self, code: int, answers: Sequence[Prediction], seconds: float) -> None:
         self._queries.labels(code).inc()
         if code == 200:
-            self._texts.inc(texts)
+            self._texts.inc(len(answers))
+            self._out_of_scope.inc(sum(each.out_of_scope for each in answers))
+            self._unsure.inc(sum(map(_is_unsure, answers)))
             self._query_times.observe(seconds)
 
     def _counter(self, name: str, help_text: str, *labels: str) -> Counter:
@@ -159,6 +167,12 @@ class _StatusGauges:
         for name, points in shown.items():
             family.add_metric([name], points)
         return family
+
+
+def _is_unsure(answer: Prediction) -> bool:
+    if answer.intent_confidence is not None and answer.intent_confidence < UNSURE_BELOW:
+        return True
+    return any(span.confidence < UNSURE_BELOW for span in answer.spans)
 
 
 def _size(folder: Path) -> int:

@@ -23,6 +23,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Intent accuracy is well below its reference, on new events or on the reservoir.
+      - alert: SlotstreamQueriesDrifting
+        # Summed over a model's daemon and replicas. Up to 5% of in-scope texts are flagged by default.
+        expr: |
+          (
+            sum without (job, instance) (increase(slotstream_query_texts_out_of_scope_total[30m]))
+            / sum without (job, instance) (increase(slotstream_query_texts_total[30m])) > 0.2
+            or sum without (job, instance) (increase(slotstream_query_texts_unsure_total[30m]))
+            / sum without (job, instance) (increase(slotstream_query_texts_total[30m])) > 0.3
+          )
+          and sum without (job, instance) (increase(slotstream_query_texts_total[30m])) >= 100
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 20% of query texts are out of scope, or the model is unsure of over 30%.
       - alert: SlotstreamSuspectsWaiting
         # A smaller dispute usually settles itself.
         expr: slotstream_suspects >= 50

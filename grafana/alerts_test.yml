@@ -61,6 +61,37 @@ tests:
           - {labels: '{alertname="SlotstreamRejectionsRising",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamUnhealthy",instance="bad"}', value: 1}
           - {labels: '{alertname="SlotstreamDown",instance="bad"}', value: 1}
+  - name: drift is judged over all of a model's servers, and not from a few texts
+    interval: 1m
+    input_series:
+      - {series: 'slotstream_query_texts_total{model="strange",instance="daemon"}', values: 0+10x60}
+      - {series: 'slotstream_query_texts_out_of_scope_total{model="strange",instance="daemon"}', values: 0+0x60}
+      - {series: 'slotstream_query_texts_unsure_total{model="strange",instance="daemon"}', values: 0+0x60}
+      - {series: 'slotstream_query_texts_total{model="strange",instance="replica"}', values: 0+90x60}
+      - {series: 'slotstream_query_texts_out_of_scope_total{model="strange",instance="replica"}', values: 0+25x60}
+      - {series: 'slotstream_query_texts_unsure_total{model="strange",instance="replica"}', values: 0+0x60}
+      - {series: 'slotstream_query_texts_total{model="unsure",instance="daemon"}', values: 0+100x60}
+      - {series: 'slotstream_query_texts_out_of_scope_total{model="unsure",instance="daemon"}', values: 0+5x60}
+      - {series: 'slotstream_query_texts_unsure_total{model="unsure",instance="daemon"}', values: 0+35x60}
+      - {series: 'slotstream_query_texts_total{model="fine",instance="daemon"}', values: 0+10x60}
+      - {series: 'slotstream_query_texts_out_of_scope_total{model="fine",instance="daemon"}', values: 0+9x60}
+      - {series: 'slotstream_query_texts_unsure_total{model="fine",instance="daemon"}', values: 0+9x60}
+      - {series: 'slotstream_query_texts_total{model="fine",instance="replica"}', values: 0+90x60}
+      - {series: 'slotstream_query_texts_out_of_scope_total{model="fine",instance="replica"}', values: 0+9x60}
+      - {series: 'slotstream_query_texts_unsure_total{model="fine",instance="replica"}', values: 0+19x60}
+      - {series: 'slotstream_query_texts_total{model="quiet",instance="daemon"}', values: 0+3x60}
+      - {series: 'slotstream_query_texts_out_of_scope_total{model="quiet",instance="daemon"}', values: 0+3x60}
+      - {series: 'slotstream_query_texts_unsure_total{model="quiet",instance="daemon"}', values: 0+3x60}
+      - {series: 'up{job="slotstream"}', values: 1x60}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 10m
+        exp_samples: []
+      - expr: count by (alertname, model) (ALERTS{alertstate="firing"})
+        eval_time: 55m
+        exp_samples:
+          - {labels: '{alertname="SlotstreamQueriesDrifting",model="strange"}', value: 1}
+          - {labels: '{alertname="SlotstreamQueriesDrifting",model="unsure"}', value: 1}
   - name: a job that is not scraped at all counts as down
     interval: 1m
     input_series: []

@@ -48,6 +48,10 @@ def percentile(share: float, histogram: str, by: str = "instance") -> str:
     )
 
 
+def share_of_texts(kind: str) -> str:
+    return " / ".join(rate(f"slotstream_query_texts_{part}total", "job") for part in (f"{kind}_", ""))
+
+
 def figure(
     title: str, description: str, query: str, unit: str = "none", decimals: int | None = None
 ) -> Panel:
@@ -135,6 +139,14 @@ MODEL = [
         {"{{kind}}: {{reason}}": f"60 * {rate('slotstream_decisions_total', 'kind, reason')} > 0"},
         "opm",
     ),
+    Panel(
+        "timeseries",
+        "Queries out of scope or unsure",
+        "Shares of the texts that were asked about. They show drift before any label arrives.",
+        {"out of scope": share_of_texts("out_of_scope"), "unsure": share_of_texts("unsure")},
+        "percentunit",
+        width=24,
+    ),
 ]
 
 PIPELINE = [
@@ -181,7 +193,7 @@ PIPELINE = [
     Panel(
         "timeseries",
         "Query rate",
-        "Requests to /v1/tag by status code, and the texts in them.",
+        "Requests to /v1/tag and /model/parse by status code, and the texts in them.",
         {
             "{{code}}": rate("slotstream_queries_total", "code"),
             "texts": rate("slotstream_query_texts_total", "job"),

@@ -8,10 +8,11 @@ import httpx
 from pydantic import TypeAdapter
 
 from slotstream.errors import SlotstreamError
-from slotstream.events import check_text
-from slotstream.utterance import Prediction
+from slotstream.events import checked_expects, checked_queries
+from slotstream.utterance import Prediction, Query
 
 MAX_TEXTS = 1000
+MAX_TOP = 1000
 MAX_BODY_BYTES = 1_000_000
 PREDICTIONS = TypeAdapter(dict[str, list[Prediction]])
 
@@ -21,8 +22,16 @@ class Client:
         self._url = (url if "://" in url else f"http://{url}").rstrip("/")
         self._http = httpx.Client(headers={"Authorization": f"Bearer {token}"} if token else {}, timeout=120)
 
-    def tag(self, texts: Iterable[str]) -> list[Prediction]:
-        answers = (self._ask("POST", "/v1/tag", json={"texts": part}) for part in _within_limits(texts))
+    def tag(
+        self, texts: Iterable[str | Query], *, expects: Iterable[str] = (), top: int = 0
+    ) -> list[Prediction]:
+        """As `Model.tag`. A server from before `expects` and `top` answers as if they were not given."""
+        if top < 0:
+            raise ValueError("`top` cannot be negative")
+        given = {"expects": checked_expects(expects), "top": top}
+        options = {name: value for name, value in given.items() if value}
+        parts = _within_limits(checked_queries(texts), MAX_BODY_BYTES - len(json.dumps(options)) - 20)
+        answers = (self._ask("POST", "/v1/tag", json={"texts": part, **options}) for part in parts)
         return [each for answer in answers for each in PREDICTIONS.validate_python(answer)["results"]]
 
     def status(self) -> Any:
@@ -39,16 +48,16 @@ class Client:
         return answer
 
 
-def _within_limits(texts: Iterable[str]) -> Iterator[list[str]]:
-    part: list[str] = []
+def _within_limits(queries: Iterable[str | Query], most_bytes: int) -> Iterator[list[object]]:
+    part: list[object] = []
     size = 0
-    for text in texts:
-        check_text(text)
-        cost = len(json.dumps(text)) + 20
-        if len(part) == MAX_TEXTS or size + cost > MAX_BODY_BYTES:
+    for query in queries:
+        item = query if isinstance(query, str) else query._asdict()
+        cost = len(json.dumps(item)) + 2
+        if len(part) == MAX_TEXTS or size + cost > most_bytes:
             yield part
             part, size = [], 0
-        part.append(text)
+        part.append(item)
         size += cost
     if part:
         yield part

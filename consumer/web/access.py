@@ -29,13 +29,14 @@ class Access:
                 f"others can reach {self.host!r}: set SLOTSTREAM_TOKEN, or pass --no-auth to go without"
             )
 
-    def check(self, request: Request) -> None:
+    def check(self, request: Request, *also_offered: str | None) -> None:
+        """`also_offered` are the tokens of a protocol that sends them elsewhere than in the header."""
         if self.token:
-            scheme, _, offered = request.headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(offered.encode(), self.token.encode()):
-                raise HTTPException(
-                    401, "send `Authorization: Bearer <token>`", {"WWW-Authenticate": "Bearer"}
-                )
+            scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+            offered = filter(None, [bearer if scheme.lower() == "bearer" else None, *also_offered])
+            if not any(hmac.compare_digest(each.encode(), self.token.encode()) for each in offered):
+                how = "`Authorization: Bearer <token>`" + ", or `token` in the body" * bool(also_offered)
+                raise HTTPException(401, f"send {how}", {"WWW-Authenticate": "Bearer"})
         elif not self.no_auth and not _is_loopback(request.url.hostname):
             # Else any web page could read us, by pointing a name of its own at 127.0.0.1.
             raise HTTPException(

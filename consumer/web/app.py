@@ -2,27 +2,29 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from pydantic import BaseModel, Field, StringConstraints, ValidationError
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from consumer.metrics import Metrics
 from consumer.status import Reports
+from consumer.web import rasa
 from consumer.web.access import Access
 from consumer.web.batcher import Batcher, Overloaded
-from slotstream.api import MAX_BODY_BYTES, MAX_TEXTS, PREDICTIONS
+from consumer.web.bodies import ParseRequest, TagRequest, described, parsed, read_body
+from slotstream.api import PREDICTIONS
 from slotstream.errors import NoModel, SlotstreamError
-from slotstream.events import MAX_TEXT_LENGTH
 from slotstream.model import Model
+from slotstream.taggers.base import BaseTagger
 from slotstream.utterance import Prediction
 
 _PAGE = Path(__file__).with_name("page")
@@ -47,9 +49,8 @@ class Service:
             raise NoModel("no model has been published and loaded yet")
         return self.model
 
-
-class TagRequest(BaseModel):
-    texts: list[Annotated[str, StringConstraints(max_length=MAX_TEXT_LENGTH)]] = Field(max_length=MAX_TEXTS)
+    def slots(self) -> list[str]:
+        return list(cast(BaseTagger, self.current().tagger)._labels.slots)
 
 
 class TagResponse(BaseModel):
@@ -83,30 +84,12 @@ def create_app(service: Service, access: Access, batcher: Batcher) -> FastAPI:
     async def unavailable(_: Request, error: SlotstreamError) -> Response:
         return JSONResponse({"detail": str(error)}, 503, _RETRY)
 
-    @guarded.post(
-        "/v1/tag",
-        response_model=TagResponse,
-        responses=_answers(
-            _413="The body is too large",
-            _422="Not a list of texts within the limits",
-            _429="Busy",
-            _503="No model yet",
-        ),
-        openapi_extra={
-            "requestBody": {
-                "required": True,
-                "content": {"application/json": {"schema": TagRequest.model_json_schema()}},
-            }
-        },
-    )
-    async def tag(request: Request) -> Response:
-        """Find the slots and intent of each text. Offsets count code points, end exclusive."""
-        started, code, texts = time.perf_counter(), 500, []
+    async def counted(answering: Awaitable[tuple[Response, list[Prediction]]]) -> Response:
+        started, code, results = time.perf_counter(), 500, list[Prediction]()
         try:
-            texts = await _texts_of(request)
-            results = await asyncio.wrap_future(batcher.submit(texts))
+            response, results = await answering
             code = 200
-            return Response(PREDICTIONS.dump_json({"results": results}), media_type="application/json")
+            return response
         except (HTTPException, NoModel) as error:
             code = getattr(error, "status_code", 503)
             raise
@@ -117,7 +100,42 @@ def create_app(service: Service, access: Access, batcher: Batcher) -> FastAPI:
             code = 429
             raise HTTPException(code, "too many texts are waiting; try again", _RETRY) from None
         finally:
-            service.metrics.count_query(code, len(texts), time.perf_counter() - started)
+            service.metrics.count_query(code, results, time.perf_counter() - started)
+
+    async def tagging(request: Request) -> tuple[Response, list[Prediction]]:
+        asked = parsed(await read_body(request), TagRequest, '{"texts": ["..."]}')
+        results = await asyncio.wrap_future(batcher.submit(asked.queries(), asked.top or 0))
+        return Response(PREDICTIONS.dump_json({"results": results}), media_type="application/json"), results
+
+    async def parsing(request: Request, roles: list[str] | None) -> tuple[Response, list[Prediction]]:
+        body = await read_body(request)
+        access.check(request, request.query_params.get("token"), rasa.token_in(body))
+        text = parsed(body, ParseRequest, '{"text": "..."}').text
+        if answer := rasa.answer_to_payload(text):
+            return JSONResponse(answer), []
+        results = await asyncio.wrap_future(batcher.submit([text], rasa.RANKED_INTENTS))
+        return JSONResponse(rasa.answer(results[0], service.slots(), roles)), results
+
+    refusals = _answers(
+        _413="The body is too large", _422="Not this shape, or past a limit", _429="Busy", _503="No model yet"
+    )
+
+    @guarded.post(
+        "/v1/tag", response_model=TagResponse, responses=refusals, openapi_extra=described(TagRequest)
+    )
+    async def tag(request: Request) -> Response:
+        """Find the slots and intent of each text. Offsets count code points, end exclusive."""
+        return await counted(tagging(request))
+
+    @app.post("/model/parse", dependencies=bearer, responses=refusals, openapi_extra=described(ParseRequest))
+    async def parse(request: Request) -> Response:
+        """Answer as Rasa's NLU server does. The token may also be `token`, in the body or the query."""
+        return await counted(parsing(request, None))
+
+    @app.post("/roles/{roles}/model/parse", include_in_schema=False)
+    async def parse_with_roles(request: Request, roles: str) -> Response:
+        """In the path, since that is all of a request that Rasa's settings can change."""
+        return await counted(parsing(request, roles.split(",")))
 
     @guarded.get("/v1/status")
     def status() -> dict[str, Any]:
@@ -153,20 +171,3 @@ def create_app(service: Service, access: Access, batcher: Batcher) -> FastAPI:
     app.include_router(guarded)
     app.mount("/page", StaticFiles(directory=_PAGE))
     return app
-
-
-async def _texts_of(request: Request) -> list[str]:
-    """Read here, not by FastAPI, so that a refusal names the limit and never echoes the body."""
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise HTTPException(
-                413, f"the body is over the limit of {MAX_BODY_BYTES} bytes; send fewer texts"
-            )
-    try:
-        return TagRequest.model_validate_json(body).texts
-    except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        where = ".".join(map(str, first["loc"])) or "the body"
-        raise HTTPException(422, f'{where}: {first["msg"]}; send {{"texts": ["..."]}}') from None

@@ -92,6 +92,23 @@ state_or_url: Decorator = together(
     secret("--token", "That server's bearer token."),
 )
 as_json: Decorator = option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _slot_names(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for names in given for name in names.split(","))
+
+
+asking: Decorator = together(
+    option(
+        "--expects",
+        metavar="SLOTS",
+        multiple=True,
+        callback=_slot_names,
+        help="The slots that the assistant has just asked for, separated by commas.",
+    ),
+    option("--top", type=click.IntRange(0), default=0, show_default=False, help="Rank this many intents."),
+    option("--text-field", metavar="NAME", default="text", help="Where a JSON message has its text."),
+)
 _LOGIN = "Kafka's TLS and SASL"
 _login = partial(setting, section=_LOGIN)
 kafka: Decorator = together(

@@ -55,20 +55,29 @@ def table(
     return grid
 
 
-def marked_up(prediction: Prediction) -> list[tuple[str, str]]:
-    """Pieces with their styles, of a line such as: fly to [Oslo](city)  → book"""
+def marked_up(prediction: Prediction, *, details: bool = False) -> list[tuple[str, str]]:
+    """Pieces with their styles, of a line such as: fly to [NYC](city)  → book
+
+    With `details`: fly to [NYC](city:New York)  → book 0.61, cancel 0.22  (out of scope)
+    """
     pieces, cursor = [], 0
     for span in prediction.spans:
+        canonical = f":{span.canonical}" if details and span.canonical not in (None, span.value) else ""
         pieces += [
             (prediction.text[cursor : span.start], ""),
             (f"[{span.value}]", "bold cyan"),
-            (f"({span.label})", "dim"),
+            (f"({span.label}{canonical})", "dim"),
         ]
         cursor = span.end
-    pieces += [
-        (prediction.text[cursor:], ""),
-        (f"  → {prediction.intent}" if prediction.intent else "", "green"),
-    ]
+    pieces.append((prediction.text[cursor:], ""))
+    if prediction.intent:
+        pieces.append((f"  → {prediction.intent}", "green"))
+    if details and prediction.intent_ranking:
+        best, *others = prediction.intent_ranking
+        runners_up = "".join(f", {each.intent} {each.confidence:.2f}" for each in others)
+        pieces.append((f" {best.confidence:.2f}{runners_up}", "dim"))
+    if details and prediction.out_of_scope:
+        pieces.append(("  (out of scope)", "yellow"))
     return [(printable(piece), style) for piece, style in pieces]
 
 

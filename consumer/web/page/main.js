@@ -94,12 +94,20 @@ function highlighted({ text, spans }) {
   const characters = [...text]; // Offsets count code points, and string indices do not.
   const parts = [];
   let cursor = 0;
-  for (const { start, end, label, value, confidence } of spans) {
+  for (const { start, end, label, value, confidence, canonical } of spans) {
+    const name = canonical && canonical !== value ? `${label}: ${canonical}` : label;
     const title = `confidence ${confidence.toFixed(2)}`;
-    parts.push(characters.slice(cursor, start).join(""), element("mark", { title }, value, element("small", {}, label)));
+    parts.push(characters.slice(cursor, start).join(""), element("mark", { title }, value, element("small", {}, name)));
     cursor = end;
   }
   return [...parts, characters.slice(cursor).join("")];
+}
+
+function describe({ intent_ranking, out_of_scope, version }) {
+  const [best, ...others] = (intent_ranking ?? []).map((each) => `${each.intent} ${each.confidence.toFixed(2)}`);
+  return [out_of_scope && "Out of scope", best && `Intent: ${best}`, others.length && `then ${others.join(", ")}`, `version ${version}`]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 async function tagTyped() {
@@ -107,9 +115,9 @@ async function tagTyped() {
   let [parts, note] = [[], ""];
   try {
     if (text.trim()) {
-      const [result] = (await ask("v1/tag", { texts: [text] })).results;
+      const [result] = (await ask("v1/tag", { texts: [text], top: 3 })).results;
       parts = highlighted(result);
-      note = `${result.intent === null ? "" : `Intent: ${result.intent} · `}version ${result.version}`;
+      note = describe(result);
     }
   } catch (error) {
     note = error.message;
