@@ -12,7 +12,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kafka.cluster import collect_hosts
-from kafka.errors import KafkaError, KafkaTimeoutError, TopicAuthorizationFailedError
+from kafka.errors import (
+    GroupAuthorizationFailedError,
+    KafkaError,
+    KafkaTimeoutError,
+    RetriableError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+    UnknownTopicOrPartitionError,
+    for_code,
+)
 
 from slotstream.errors import SlotstreamError
 from slotstream.kafka_clients import Admin
@@ -117,6 +126,14 @@ class Topic:
             "where nothing answers; check the brokers' advertised.listeners"
         )
 
+    def create_if_missing(self, admin: Admin, partitions: int) -> None:
+        error = for_code(self.describe(admin)["error_code"])
+        if error is UnknownTopicOrPartitionError:
+            with suppress(TopicAlreadyExistsError):
+                admin.create_topics({self.name: {"num_partitions": partitions}}, wait_for_metadata=True)
+        elif error.errno and not issubclass(error, RetriableError):
+            raise error
+
     @contextmanager
     def explaining_errors(self) -> Iterator[None]:
         try:
@@ -130,8 +147,11 @@ class Topic:
         if isinstance(error, TopicAuthorizationFailedError):
             return Refused(
                 f"Kafka at {self.servers} denies access to topic {self.name!r} (TopicAuthorizationFailed); "
-                "`consume` needs READ on it, and `produce` needs WRITE, and CREATE if it is missing"
+                "`consume` needs READ on it, and `produce` needs WRITE, and CREATE if it is missing. "
+                "`tag` reads one topic and writes the other"
             )
+        if isinstance(error, GroupAuthorizationFailedError):
+            return Refused(f"Kafka at {self.servers} denies access to the --group; `tag` needs READ on it")
         cause = error if isinstance(error, KafkaError) else repr(error)
         return SlotstreamError(f"Kafka at {self.servers}, topic {self.name!r}: {cause}")
 

@@ -1,10 +1,15 @@
 """kafka-python's clients, mended where they would skip events or leak. Only this file uses their insides."""
 
+from contextlib import suppress
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.consumer.subscription_state import TopicPartitionState
 from kafka.errors import KafkaError, LogTruncationError
+
+from slotstream.errors import SlotstreamError
+
+JOIN_MS, _LEAVE_MS = 60_000, 2000
 
 
 class _Client:
@@ -46,6 +51,67 @@ class Consumer(_Client, KafkaConsumer):  # type: ignore[misc]
         if lost := [partition for partition, state in states.items() if state.has_lost_its_epoch]:
             raise LogTruncationError(dict.fromkeys(lost))
         return {partition: state.position for partition, state in states.items()}
+
+
+class Member(_Client, KafkaConsumer):  # type: ignore[misc]
+    """A consumer in a group. Its `poll` waits for a join to end, however short its own timeout."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.lost_places: list[tuple[TopicPartition, int]] = []
+        """Offsets that the broker no longer had. kafka-python moves on from them without a word."""
+        keep_up, reset = self._coordinator.poll, self._subscription.request_offset_reset
+
+        def keep_up_patiently(timeout_ms: float) -> bool:
+            """A join that ended between two polls would be thrown away, and so again each time."""
+            if not keep_up(timeout_ms=JOIN_MS):
+                raise SlotstreamError(
+                    f"group {settings['group_id']!r} could not be joined; with fewer than three brokers, "
+                    "check their offsets.topic.replication.factor"
+                )
+            return True
+
+        def note_and_reset(partition: TopicPartition) -> None:
+            if position := self._subscription.assignment[partition].position:
+                self.lost_places.append((partition, position.offset))
+            reset(partition)
+
+        self._coordinator.poll, self._subscription.request_offset_reset = keep_up_patiently, note_and_reset
+
+    def consumed(self) -> dict[TopicPartition, OffsetAndMetadata]:
+        """Just past all that `poll` has returned, and past the ends of transactions."""
+        return dict(self._subscription.all_consumed_offsets())
+
+    def group_offsets(self, partitions: list[TopicPartition], timeout_ms: int) -> dict[TopicPartition, int]:
+        found = self._coordinator.fetch_committed_offsets(partitions, timeout_ms=timeout_ms)
+        return {partition: each.offset for partition, each in found.items()}
+
+    def leave(self) -> None:
+        with suppress(KafkaError):
+            self.close(autocommit=False, timeout_ms=_LEAVE_MS)
+
+
+class Producer(KafkaProducer):  # type: ignore[misc]
+    """For records that were read from Kafka. `send` refuses some, such as those with a null header."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._metadata.config["allow_auto_create_topics"] = False
+
+    def append(self, partition: TopicPartition, *time_key_value_and_headers: Any) -> Any:
+        """Returns a future. Call `partitions_for` first, and `send_now` afterwards."""
+        return self._accumulator.append(partition, *time_key_value_and_headers)[0]
+
+    def send_now(self) -> None:
+        self._sender.wakeup()
+
+    def abandon(self) -> None:
+        """Close at once. With anything unsent, `close` itself raises before it has stopped its thread."""
+        try:
+            self.close(timeout=0)
+        except KafkaError:
+            self._sender.force_close()
+            self._closed = True
 
 
 class _Partition(TopicPartitionState):  # type: ignore[misc]

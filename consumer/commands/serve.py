@@ -10,10 +10,7 @@ from slotstream.cli import options
 
 
 @click.command()
-@options.setting(
-    "--state", type=click.Path(file_okay=False, path_type=Path), help="A state folder to follow."
-)
-@options.setting("--follow", metavar="LOCATION", help="Follow what a daemon publishes there instead.")
+@options.state_or_follow
 @http(default_port=8751)
 @options.config
 def serve(state: Path | None, follow: str | None, log_json: bool, **access: Any) -> None:

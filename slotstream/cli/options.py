@@ -91,6 +91,10 @@ state_or_url: Decorator = together(
     setting("--url", help="Ask a running daemon or replica instead."),
     secret("--token", "That server's bearer token."),
 )
+state_or_follow: Decorator = together(
+    setting("--state", type=click.Path(file_okay=False, path_type=Path), help="A state folder to follow."),
+    setting("--follow", metavar="LOCATION", help="Follow what a daemon publishes there instead."),
+)
 as_json: Decorator = option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
