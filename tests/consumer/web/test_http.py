@@ -22,9 +22,9 @@ from consumer.web.access import Access
 from consumer.web.app import Service
 from consumer.web.batcher import Batcher, Overloaded
 from consumer.web.server import serving
-from slotstream.api import MAX_BODY_BYTES, MAX_TEXTS
-from slotstream.utterance import Prediction
-from tests.support.helpers import DEMO, cli, cli_json, started, write_events
+from slotstream.api import MAX_BODY_BYTES, MAX_TEXTS, Client
+from slotstream.utterance import PredictedSpan, Prediction, Query, RankedIntent
+from tests.support.helpers import DEMO, Daemon, cli, cli_json, started, write_events
 
 TEXTS = [event.utterance.text for event in DEMO[:20]]
 
@@ -50,6 +50,49 @@ def test_http_python_and_the_command_line_agree(replica, trained):
     assert by_url == cli_json("status", "--state", trained) | {"problems": []}
 
 
+def test_context_and_rankings_reach_the_model_by_every_way(replica, trained):
+    texts, asking = ["Oslo", Query("Oslo", ("origin",)), ""], {"expects": ["destination", "day"], "top": 2}
+    expected = slotstream.load(trained).tag(texts, **asking)
+    assert [each.expects for each in expected[:2]] == [("day", "destination"), ("origin",)]
+    assert Client(replica.url, None).tag(texts, **asking) == expected
+    body = {"texts": ["Oslo", {"text": "Oslo", "expects": ["origin"]}, {"text": "", "expects": None}], **asking}
+    answer = httpx.post(f"{replica.url}/v1/tag", json=body, timeout=60)
+    assert answer.json()["results"] == [each.to_dict() for each in expected]
+    by_url = cli_json("query", "Oslo", "--url", replica.url, "--expects", "day", "--top", 2)
+    assert (by_url["expects"], len(by_url["intent_ranking"])) == (["day"], 2)
+
+
+def test_the_client_reads_the_answers_of_the_first_release():
+    span = {"start": 0, "end": 4, "label": "city", "value": "Oslo", "confidence": 0.5}
+    result = {"text": "Oslo", "spans": [span], "intent": "go", "intent_confidence": 0.5, "version": 2}
+    client = Client("localhost", None)
+    answering = httpx.MockTransport(lambda _: httpx.Response(200, json={"results": [result]}))
+    client._http = httpx.Client(transport=answering)
+    assert client.tag(["Oslo"], top=2) == [Prediction("Oslo", [PredictedSpan(**span)], "go", 0.5, 2)]
+
+
+def test_texts_out_of_scope_and_unsure_are_counted(trained_linear):
+    class Scripted:
+        def tag(self, texts, top):
+            weak = PredictedSpan(0, 1, "day", "a", 0.4)
+            answers = {
+                "sure": Prediction("", [], "go", 0.9),
+                "no intents": Prediction("", []),
+                "strange": Prediction("", [], "go", 0.9, out_of_scope=True),
+                "weak intent": Prediction("", [], "go", 0.4),
+                "weak spans": Prediction("", [weak, weak], "go", 0.9),
+            }
+            return [answers[text] for text in texts]
+
+    service = Service(FolderReports(trained_linear), list)
+    service.serve(Scripted())
+    with serving(service, Access()) as address:
+        server = Daemon(None, None, httpx.URL(address).port, None)
+        tag(server, ["sure", "no intents", "strange", "weak intent", "weak spans"])
+        counts = [server.metric(f"slotstream_query_texts_{kind}total") for kind in ("", "out_of_scope_", "unsure_")]
+    assert counts == [5, 1, 2]
+
+
 def test_the_client_keeps_within_the_limits(replica):
     texts = ["hi"] * (MAX_TEXTS + 1) + ["é" * 19_000] * 30
     assert cli("query", *texts, "--url", replica.url).stdout.count("\n") == len(texts)
@@ -62,6 +105,10 @@ def test_the_client_keeps_within_the_limits(replica):
         (b'{"text": "private"}', 422, "texts: Field required"),
         (b'{"texts": "private"}', 422, "array"),
         (b'{"texts": ["private", 5]}', 422, "texts.1"),
+        (b'{"texts": [{"txt": "private"}]}', 422, "texts.0.text: Field required"),
+        (b'{"texts": [{"text": "private", "expects": "day"}]}', 422, "texts.0.expects"),
+        (json.dumps({"texts": ["a"], "expects": ["private" * 30]}), 422, "1 to 200 characters"),
+        (b'{"texts": ["private"], "top": -1}', 422, "top: "),
         (b'{"texts": ["\\ud83d"]}', 422, "Invalid JSON"),
         (json.dumps({"texts": ["a"] * (MAX_TEXTS + 1)}), 422, "at most 1000"),
         (json.dumps({"texts": ["private" * 3000]}), 422, "at most 20000"),
@@ -79,7 +126,8 @@ def test_a_bad_request_is_told_why(replica, body, status, cause):
 def test_the_api_is_described_and_shows_no_stored_utterance(replica):
     description = httpx.get(f"{replica.url}/openapi.json").json()
     paths = {"/v1/status", "/v1/history", "/metrics", "/healthz", "/readyz"}
-    assert description["paths"].keys() == paths | {"/v1/tag"}
+    assert description["paths"].keys() == paths | {"/v1/tag", "/model/parse"}
+    assert "$ref" not in json.dumps(description["paths"]["/v1/tag"]["post"]["requestBody"])
     assert "version" in description["components"]["schemas"]["Prediction"]["properties"]
     for path in paths:
         answer = httpx.get(replica.url + path)
@@ -211,20 +259,23 @@ def test_requests_that_arrive_together_are_tagged_together(monkeypatch):
     batches, busy, carry_on = [], threading.Event(), threading.Event()
 
     class SlowModel:
-        def tag(self, texts):
+        def tag(self, texts, top):
             busy.set()
             carry_on.wait()
             batches.append(texts)
-            return [Prediction(text, []) for text in texts]
+            ranking = [RankedIntent(name, 0.1) for name in "xyz"]
+            return [Prediction(query, [], intent_ranking=ranking[:top] or None) for query in texts]
 
     queue = Batcher(SlowModel)
-    requests = [["a"], ["b", "c"], [], ["d"]]
+    requests = [["a"], ["b", "c"], [], [Query("d", ("day",))]]
     answers = [queue.submit(requests[0])]
     busy.wait()
-    answers += map(queue.submit, requests[1:])
+    answers += map(queue.submit, requests[1:], [1, 3, 0])
     with pytest.raises(Overloaded):
         queue.submit(["e" * 150])
     carry_on.set()
     assert [[prediction.text for prediction in answer.result()] for answer in answers] == requests
-    assert batches == [["a"], ["b", "c", "d"]]
+    assert batches == [["a"], ["b", "c", Query("d", ("day",))]]
+    rankings = [each.intent_ranking for answer in answers for each in answer.result()]
+    assert [ranking and len(ranking) for ranking in rankings] == [None, 1, 1, None]
     queue.close()
