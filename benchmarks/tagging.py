@@ -1,4 +1,4 @@
-"""`tag` beside tagging in the process, and beside kafka-python's plain copy: `python -m benchmarks.tagging`."""
+"""`tag` beside tagging in the process, and beside a plain copy: `python -m benchmarks.tagging`."""
 
 import gc
 import json
@@ -51,7 +51,9 @@ def new_topic(beside):
 
 
 def producer_for(topic):
-    return KafkaProducer(**topic.client_settings(), batch_size=BATCH_BYTES, linger_ms=20, metrics_enabled=False)
+    return KafkaProducer(
+        **topic.client_settings(), batch_size=BATCH_BYTES, linger_ms=20, metrics_enabled=False
+    )
 
 
 def copied(source):
@@ -94,7 +96,9 @@ def main(messages, rounds, taggers):
             for number, text in enumerate(texts):
                 value = json.dumps({"id": number, "text": text}).encode()
                 producer.send(source.name, value, b"%d" % number, [("trace", b"0123456789abcdef")])
-        events = processes.write_events(folder / "events.jsonl", map(Event, examples[:: len(examples) // 1000]))
+        events = processes.write_events(
+            folder / "events.jsonl", map(Event, examples[:: len(examples) // 1000])
+        )
         rows = []
         for tagger in taggers:
             processes.run("train", events, "--state", folder / tagger, "--tagger", tagger)

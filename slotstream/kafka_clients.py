@@ -1,15 +1,21 @@
 """kafka-python's clients, mended where they would skip events or leak. Only this file uses their insides."""
 
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.consumer.subscription_state import TopicPartitionState
 from kafka.errors import KafkaError, LogTruncationError
+from kafka.producer.future import FutureRecordMetadata
+from kafka.producer.producer_batch import ProducerBatch
+from kafka.record.memory_records import MemoryRecordsBuilder
 
 from slotstream.errors import SlotstreamError
 
 JOIN_MS, _LEAVE_MS = 60_000, 2000
+_Record = tuple[int, bytes | None, bytes | None, list[tuple[str, bytes | None]]]
+"""Its time, key, value and headers."""
 
 
 class _Client:
@@ -91,19 +97,34 @@ class Member(_Client, KafkaConsumer):  # type: ignore[misc]
             self.close(autocommit=False, timeout_ms=_LEAVE_MS)
 
 
+class SentBatch(NamedTuple):
+    records: int
+    size: int
+    future: Any
+
+
 class Producer(KafkaProducer):  # type: ignore[misc]
-    """For records that were read from Kafka. `send` refuses some, such as those with a null header."""
+    """It takes whole batches. `send` costs several times as much, and fails on a header that is null."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self._metadata.config["allow_auto_create_topics"] = False
+        self._sender._can_split = lambda *_: False  # A batch that is too large is the caller's to split.
 
-    def append(self, partition: TopicPartition, *time_key_value_and_headers: Any) -> Any:
-        """Returns a future. Call `partitions_for` first, and `send_now` afterwards."""
-        return self._accumulator.append(partition, *time_key_value_and_headers)[0]
-
-    def send_now(self) -> None:
+    def send_batch(self, partition: TopicPartition, records: Iterable[_Record], most_bytes: int) -> SentBatch:
+        """As many as fit, and at least one. Call `partitions_for` first."""
+        builder = MemoryRecordsBuilder(magic=2, compression_type=0, batch_size=most_bytes)
+        for milliseconds, key, value, headers in records:
+            if builder.append(milliseconds if milliseconds >= 0 else None, key, value, headers) is None:
+                break
+        batch = ProducerBatch(partition, builder)
+        future = FutureRecordMetadata(batch.produce_future, 0, None, None, -1, -1, -1)
+        sent = SentBatch(builder.next_offset(), builder.size_in_bytes(), future)
+        with self._accumulator._tp_lock(partition):
+            self._accumulator._incomplete.add(batch)
+            self._accumulator._batches[partition].append(batch)
         self._sender.wakeup()
+        return sent
 
     def abandon(self) -> None:
         """Close at once. With anything unsent, `close` itself raises before it has stopped its thread."""

@@ -44,7 +44,7 @@ class Follower:
 
 @contextmanager
 def following(place: Path | str, *, may_wait: bool) -> Iterator[Follower]:
-    """A path is a state folder or an exported model, and a string is a location that a daemon publishes to."""
+    """A path is a state folder or an exported model, and a string is a daemon's `--publish` location."""
     with ExitStack() as stack:
         if isinstance(place, Path):
             follower = Follower(partial(_latest_in, place))

@@ -1,6 +1,7 @@
 """Tag until asked to stop. What keeps it from that is waited out, and named in the log."""
 
 import logging
+import threading
 import time
 from contextlib import closing
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from slotstream.threads import usable_cores, use_threads
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS, _REST_SECONDS, _REPORT_SECONDS, _SURVEY_SECONDS = 60, 1, 60, 3
+_PATIENCE_SECONDS, _LONGEST_REST_SECONDS, _REPORT_SECONDS, _SURVEY_SECONDS = 60, 20, 60, 3
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def run(job: Job, model_place: Path | str) -> None:
             try:
                 loop.step()
             except SlotstreamError as error:
-                loop.wait_out(error)
+                loop.wait_out(error, stopping)
 
 
 class _Loop:
@@ -69,12 +70,13 @@ class _Loop:
         if self._job.until_idle and not records:
             self.is_done = self._has_finished(relay)
 
-    def wait_out(self, error: SlotstreamError) -> None:
+    def wait_out(self, error: SlotstreamError, stopping: threading.Event) -> None:
         self._disconnect()
         if isinstance(error, Refused) and not self._has_been_well:
             raise error
         self._note(str(error))
-        time.sleep(_REST_SECONDS)
+        # Ever longer, since each try at a batch that keeps failing may write part of it again.
+        stopping.wait(min(1 + (time.monotonic() - self._troubled_at) / 4, _LONGEST_REST_SECONDS))
 
     def close(self) -> None:
         self._watcher.close()
@@ -131,7 +133,9 @@ class _Tally:
 
     def report(self) -> None:
         if self._bad:
-            log.warning("Wrote %d messages, %d with an error, such as %s", self._messages, self._bad, self._newest)
+            log.warning(
+                "Wrote %d messages, %d with an error, such as %s", self._messages, self._bad, self._newest
+            )
         elif self._messages:
             log.info("Wrote %d messages", self._messages)
         self._messages, self._bad, self._reported_at = 0, 0, time.monotonic()

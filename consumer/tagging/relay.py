@@ -63,7 +63,7 @@ class Relay:
         return [record for records in fetched.values() for record in records]
 
     def pass_on(self, records: list[Any], model: Tags) -> list[Outgoing]:
-        """Returns the bad ones. Offsets move only after the write, so a kill repeats a batch and loses none."""
+        """Returns the bad ones. Offsets move after the write, so a kill can only repeat a batch."""
         bad = self._writer.write(answered(records, model, self._answerer, self._unwrapper)) if records else []
         if (offsets := self._member.consumed()) != self._committed:
             # If the group has changed meanwhile, a partition's next owner does this batch again.
@@ -77,7 +77,9 @@ class Relay:
         extents = {TopicPartition(self._source.name, number): each for number, each in survey.extents.items()}
         with self._source.explaining_errors():
             done = self._member.group_offsets(list(extents), TIMEOUT_MS)
-        return not survey.unreadable and all(done.get(p, each.first) >= each.end for p, each in extents.items())
+        return not survey.unreadable and all(
+            done.get(p, each.first) >= each.end for p, each in extents.items()
+        )
 
     def _report_changes(self) -> None:
         if (assigned := sorted(each.partition for each in self._member.assignment())) != self._assigned:

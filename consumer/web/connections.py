@@ -28,6 +28,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
+        self.access_log = False  # Whatever the logging settings, since a query string can hold the token.
         self._waiting_since = time.monotonic()
         self._timer: asyncio.TimerHandle = self.loop.call_later(PATIENCE_SECONDS, self._end_if_late)
         if len(self.connections) > most_connections():

@@ -35,7 +35,13 @@ def test_query_answers_in_the_documented_shape(trained):
     answer = cli_json("query", "🚕 a train from Oslo to Bergen", "--state", trained)
     assert (answer["intent"], answer["version"]) == ("book_train", 1)
     assert 0.5 < answer["spans"][0].pop("confidence") <= 1
-    assert answer["spans"][0] == {"start": 15, "end": 19, "label": "origin", "value": "Oslo", "canonical": None}
+    assert answer["spans"][0] == {
+        "start": 15,
+        "end": 19,
+        "label": "origin",
+        "value": "Oslo",
+        "canonical": None,
+    }
 
 
 def test_query_answers_each_line_of_its_input(trained):

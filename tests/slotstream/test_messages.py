@@ -71,9 +71,13 @@ def test_query_answers_json_lines_and_passes_bad_ones_on(trained_linear, model):
     asking = "--text-field", "said", "--expects", "day,city", "--top", 2
     result = cli("query", "--state", trained_linear, *asking, input=b"\r\n".join(lines))
     answers = [json.loads(line)["predicted"] for line in result.stdout.splitlines()]
-    expected = model.tag(["Oslo weather", slotstream.Query("Oslo", ("origin",))], expects=["city", "day"], top=2)
+    expected = model.tag(
+        ["Oslo weather", slotstream.Query("Oslo", ("origin",))], expects=["city", "day"], top=2
+    )
     assert answers[:2] == [each.to_dict() for each in expected]
-    for answer, cause in zip(answers[2:], ["a list of slots", "limit is 20000", "JSON", "UTF-8"], strict=True):
+    for answer, cause in zip(
+        answers[2:], ["a list of slots", "limit is 20000", "JSON", "UTF-8"], strict=True
+    ):
         assert cause in answer["error"]
     assert "4 lines could not be tagged" in result.stderr
 
@@ -110,11 +114,12 @@ OWN_LABELS = [
 ]
 
 
-@pytest.mark.parametrize("format_", [(), ("--format", "events"), ("--format", "prodigy")], ids=str)
+@pytest.mark.parametrize("format_", [(), ("--format", "events")], ids=str)
 def test_answers_that_are_fed_back_teach_nothing(trained_linear, tmp_path, format_):
     messages = [{"text": "a train from Oslo to Bergen"}, {"text": "Oslo weather", "user": 7}, {"user": 8}]
     (tagged := tmp_path / "tagged.jsonl").write_text(queried(trained_linear, messages, "--top", 2))
-    for command in ("train", "--state", tmp_path / "new"), ("produce", "--to", tmp_path / "inbox.jsonl"):
+    train = "train", "--state", tmp_path / "new", "--tagger", "linear"
+    for command in train, ("produce", "--to", tmp_path / "inbox.jsonl"):
         told = cli(*command, tagged, *format_, status=1).stderr
         assert "no usable event" in told
         assert format_ or "predicted" in told

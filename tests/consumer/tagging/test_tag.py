@@ -117,7 +117,9 @@ def test_keys_are_spread_as_kafka_does_and_what_does_not_fit_stops_nothing(topic
     create(target, 3, **{"max.message.bytes": "5000"})
     noise = random.Random(0).randbytes
     large = [json.dumps({"text": "Oslo weather", "more": noise(size).hex()}) for size in (2350, 200_000)]
-    write(topic, [*numbered(range(50)), *({"value": v, "key": "big"} for v in large), *numbered(range(50, 99))])
+    write(
+        topic, [*numbered(range(50)), *({"value": v, "key": "big"} for v in large), *numbered(range(50, 99))]
+    )
     tag_all(topic, target, trained_linear)
 
     messages = read(target, 3)
@@ -218,14 +220,16 @@ def test_a_batch_whose_write_never_ended_is_done_again(topic, target, trained_li
     create(topic)
     write(topic, numbered(range(5)))
     with monkeypatch.context() as patched:
-        patched.setattr(kafka_clients.Producer, "append", die)
+        patched.setattr(kafka_clients.Producer, "send_batch", die)
         tag_all(topic, target, trained_linear, status=9)
     tag_all(topic, target, trained_linear)
     assert [each["n"] for each in values(target)] == list(range(5))
 
 
 @pytest.mark.slow
-def test_it_waits_for_a_published_model_and_a_topic_whose_answers_teach_nothing(topic, target, linear, tmp_path):
+def test_it_waits_for_a_published_model_and_a_topic_whose_answers_teach_nothing(
+    topic, target, linear, tmp_path
+):
     log, published = tmp_path / "tag.log", tmp_path / "published"
     with member(topic, target, log, "--follow", published) as tagger:
         tagger.wait_for(lambda: "no model" in log.read_text())

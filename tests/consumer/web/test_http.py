@@ -55,7 +55,10 @@ def test_context_and_rankings_reach_the_model_by_every_way(replica, trained):
     expected = slotstream.load(trained).tag(texts, **asking)
     assert [each.expects for each in expected[:2]] == [("day", "destination"), ("origin",)]
     assert Client(replica.url, None).tag(texts, **asking) == expected
-    body = {"texts": ["Oslo", {"text": "Oslo", "expects": ["origin"]}, {"text": "", "expects": None}], **asking}
+    body = {
+        "texts": ["Oslo", {"text": "Oslo", "expects": ["origin"]}, {"text": "", "expects": None}],
+        **asking,
+    }
     answer = httpx.post(f"{replica.url}/v1/tag", json=body, timeout=60)
     assert answer.json()["results"] == [each.to_dict() for each in expected]
     by_url = cli_json("query", "Oslo", "--url", replica.url, "--expects", "day", "--top", 2)
@@ -89,7 +92,9 @@ def test_texts_out_of_scope_and_unsure_are_counted(trained_linear):
     with serving(service, Access()) as address:
         server = Daemon(None, None, httpx.URL(address).port, None)
         tag(server, ["sure", "no intents", "strange", "weak intent", "weak spans"])
-        counts = [server.metric(f"slotstream_query_texts_{kind}total") for kind in ("", "out_of_scope_", "unsure_")]
+        counts = [
+            server.metric(f"slotstream_query_texts_{kind}total") for kind in ("", "out_of_scope_", "unsure_")
+        ]
     assert counts == [5, 1, 2]
 
 

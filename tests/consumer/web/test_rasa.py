@@ -27,7 +27,9 @@ def url(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rasa")
     trips = "".join("  " + TRIP.format(a, b) for a in CITIES for b in CITIES if a != b)
     orders = "".join(f"    - where is order [{number}](order.id)\n" for number in range(100, 120))
-    intents = (f"- intent: {name}\n  examples: |\n{lines}" for name, lines in (("book", trips), ("track", orders)))
+    intents = (
+        f"- intent: {name}\n  examples: |\n{lines}" for name, lines in (("book", trips), ("track", orders))
+    )
     (folder / "nlu.yml").write_text("nlu:\n" + "".join(intents))
     cli("train", folder / "nlu.yml", "--state", state := folder / "state", "--tagger", "linear")
     service = Service(FolderReports(state), list)
@@ -46,17 +48,26 @@ def names(entities):
 
 
 def test_a_real_bots_request_is_answered(url):
-    answer = httpx.post(f"{url}/model/parse", content=RECORDED_BODY, headers=RECORDED_HEADERS, timeout=120).json()
+    answer = httpx.post(
+        f"{url}/model/parse", content=RECORDED_BODY, headers=RECORDED_HEADERS, timeout=120
+    ).json()
     assert (answer["text"], answer["intent"]) == ("fly from Oslo to Rome", answer["intent_ranking"][0])
     assert [each["name"] for each in answer["intent_ranking"]][-2:] == ["book", "track"]
     assert names(answer["entities"]) == [("city", "from", None), ("city", "to", None)]
-    assert [(e["start"], e["end"], e["value"]) for e in answer["entities"]] == [(9, 13, "Oslo"), (17, 21, "Rome")]
+    assert [(e["start"], e["end"], e["value"]) for e in answer["entities"]] == [
+        (9, 13, "Oslo"),
+        (17, 21, "Rome"),
+    ]
 
 
 def test_a_dot_is_no_role_unless_the_slots_or_the_path_say_so(url):
     assert names(parse(url, "where is order 105")["entities"]) == [("order.id", None, None)]
     assert names(parse(url, "where is order 105", "/roles/id,to")["entities"]) == [("order", "id", None)]
-    assert names(parse(url, "fly from Oslo to Rome", "/roles/none")["entities"])[0] == ("city.from", None, None)
+    assert names(parse(url, "fly from Oslo to Rome", "/roles/none")["entities"])[0] == (
+        "city.from",
+        None,
+        None,
+    )
 
 
 def test_the_token_comes_in_three_ways_and_reaches_no_log_or_answer(url, caplog):
@@ -83,7 +94,11 @@ def test_the_token_comes_in_three_ways_and_reaches_no_log_or_answer(url, caplog)
 def test_a_buttons_payload_is_taken_at_its_word(url):
     answer = parse(url, '/inform@0.5{"city": ["Oslo", "Rome"], "seats": 2}')
     assert answer["intent"] == {"name": "inform", "confidence": 0.5}
-    assert [(e["entity"], e["value"]) for e in answer["entities"]] == [("city", "Oslo"), ("city", "Rome"), ("seats", 2)]
+    assert [(e["entity"], e["value"]) for e in answer["entities"]] == [
+        ("city", "Oslo"),
+        ("city", "Rome"),
+        ("seats", 2),
+    ]
     assert parse(url, "/restart")["intent"] == {"name": "restart", "confidence": 1}
     for typed in "/ 2", "/or to Oslo", "/inform{broken}", '/inform{"n": 1e999}':
         assert parse(url, typed)["intent_ranking"][-1]["name"] in ("book", "track")
