@@ -84,7 +84,7 @@ class Writer:
                 queue[0] = smaller
             else:
                 raise SlotstreamError(
-                    f"topic {self._topic.name!r} has no room even for the key of {place_of(queue[0].record)}; "
+                    f"topic {self._topic.name!r} cannot take even the key of {place_of(queue[0].record)}; "
                     "raise its max.message.bytes"
                 ) from error
             return False

@@ -16,8 +16,12 @@ from tests.support.helpers import cli
 
 TOKEN = "s3cret-token"
 # As Rasa 3.6.21 sent it, with `token` under `nlu` in its endpoints.yml.
-RECORDED_HEADERS = {}
-RECORDED_BODY = b""
+RECORDED_HEADERS = {
+    "Accept": "*/*",
+    "User-Agent": "Python/3.10 aiohttp/3.9.5",
+    "Content-Type": "application/json",
+}
+RECORDED_BODY = b'{"token": "s3cret-token", "text": "fly from Oslo to Rome", "message_id": "u1"}'
 TRIP = '  - fly from [{}]{{"entity": "city", "role": "from"}} to [{}]{{"entity": "city", "role": "to"}}\n'
 CITIES = "Oslo", "Bergen", "Rome", "Paris", "Lima"
 
