@@ -84,7 +84,7 @@ class Recipe:
         start = BEST if preset == "best" else DEFAULTS[tagger] if preset or tagger != self.tagger else self
         if not start.encoder:  # One settings file may serve several taggers.
             named = {name: value for name, value in named.items() if not name.startswith("encoder")}
-        elif self.encoder not in (None, Recipe.encoder, preset and BEST.encoder):
+        elif self.encoder not in (None, Recipe.encoder):
             named.setdefault("encoder", self.encoder)
         recipe = replace(start, **named)
         for name in {"rnn": _NOT_FOR_RNN, "linear": list(named)}.get(tagger, ()):
@@ -100,4 +100,4 @@ DEFAULTS = {
     "linear": Recipe("linear", None, None),
     "transformer": Recipe("transformer", encoder_layers=None, layer_rates=True),
 }
-BEST = replace(DEFAULTS["transformer"], encoder="sentence-transformers/all-MiniLM-L12-v2", folds=3)
+BEST = replace(DEFAULTS["transformer"], folds=3)

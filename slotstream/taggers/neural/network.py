@@ -19,6 +19,8 @@ Frozen = Callable[[Features], tuple[Floats, Floats]]
 
 class Network(nn.Module, ABC):
     weight_decay: ClassVar[float]
+    say_on_much_data: ClassVar[float] = 1.0
+    """Its weight in an ensemble. On little data, all weigh the same."""
 
     def __init__(self, width: int, attention_pooling: bool) -> None:
         super().__init__()

@@ -9,6 +9,7 @@ import torch
 from slotstream.taggers import crf
 from slotstream.taggers.base import Asking
 from slotstream.taggers.batching import chunks, within
+from slotstream.taggers.compiled import Floats
 from slotstream.taggers.hints import hints_for
 from slotstream.taggers.labels import Labels
 from slotstream.taggers.neural.features import CHARACTERS_AT_ONCE, FeatureCache, Features
@@ -33,8 +34,13 @@ class Predictor:
         self._labels, self._features = labels, features
         self._advice = advice
         self._networks = [network.frozen() for network in networks]
-        transitions = torch.stack([network.transitions.data.float().cpu() for network in networks]).mean(0)
-        self._links = crf.links(transitions.numpy())
+        scarcity = advice.need_for_slots if advice else 1.0
+        self._says = np.array(
+            [scarcity + (1 - scarcity) * each.say_on_much_data for each in networks], np.float32
+        )
+        self._links = crf.links(
+            self._mean([each.transitions.data.float().cpu().numpy() for each in networks])
+        )
 
     def fill_in(self, predictions: Sequence[Prediction], asking: Asking) -> None:
         ranked = sorted(predictions, key=lambda each: len(each.text))  # Less padding, where there is any.
@@ -42,6 +48,9 @@ class Predictor:
             self._predict_from_cache(asking, ranked)
         else:
             for_each(partial(self._predict_afresh, asking), list(chunks(ranked, CHARACTERS_AT_ONCE)))
+
+    def _mean(self, scores: Sequence[Floats]) -> Floats:
+        return scores[0] if len(scores) == 1 else np.tensordot(self._says / self._says.sum(), scores, 1)
 
     def _predict_from_cache(self, asking: Asking, predictions: list[Prediction]) -> None:
         encoded = self._features.get([prediction.text for prediction in predictions])
@@ -61,7 +70,7 @@ class Predictor:
     @torch.inference_mode()
     def _predict(self, asking: Asking, predictions: list[Prediction], features: Features) -> None:
         tags, intents = (
-            torch.from_numpy(each[0] if len(each) == 1 else np.mean(each, axis=0))
+            torch.from_numpy(self._mean(each))
             for each in zip(*(network(features) for network in self._networks), strict=True)
         )
         if self._advice:

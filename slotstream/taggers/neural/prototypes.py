@@ -88,7 +88,7 @@ class Advice:
         tokens, has_slots = prototypes.tokens, len(prototypes.tokens.counts) > 1
         self._intents = Discriminant(prototypes.sentences) if len(prototypes.met) else None
         self._slots = Discriminant(tokens) if has_slots else None
-        self._need_for_slots = 1 / (1 + (float(tokens.seen) / _ENOUGH_TOKENS) ** 2)
+        self.need_for_slots = 1 / (1 + (float(tokens.seen) / _ENOUGH_TOKENS) ** 2)
         each_intent = float(prototypes.sentences.seen) / max(1, len(prototypes.met))
         self._need_for_intents = 1 / (1 + each_intent / _ENOUGH_OF_AN_INTENT)
         self._trust = prototypes.met / (prototypes.met + _HALF_TRUSTED)
@@ -110,5 +110,5 @@ class Advice:
             if self._intents:
                 lifts = _INTENTS_SLOTS_WEIGHT * (intents.detach().softmax(1) @ self._lifts).log()
                 more[:, 1::2] += lifts.repeat_interleave(torch.from_numpy(np.diff(features.bounds)), 0)
-            tags = tags + self._need_for_slots * more
+            tags = tags + self.need_for_slots * more
         return tags, intents

@@ -31,6 +31,7 @@ class TunedEncoder(Network):
     have rows there too: the shape of every word, and the letters of one that the encoder cannot split.
     """
 
+    say_on_much_data = 1.85
     weight_decay = 0.01
     row_of: torch.Tensor
 
