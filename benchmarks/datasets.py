@@ -22,16 +22,16 @@ class Split(NamedTuple):
 
 def load(name: str, score_on: str = "test") -> Split:
     """Train and dev against test, for reporting; or train against dev, for tuning."""
-    train = _read(name, "train")
+    train = read(name, "train")
     if name == "restaurants-8k":
         random.Random(0).shuffle(train)  # It comes with no dev split.
         train, dev = train[1000:], train[:1000]
     else:
-        dev = _read(name, "dev")
-    return Split(train + dev, _read(name, "test")) if score_on == "test" else Split(train, dev)
+        dev = read(name, "dev")
+    return Split(train + dev, read(name, "test")) if score_on == "test" else Split(train, dev)
 
 
-def _read(name: str, split: str) -> list[Utterance]:
+def read(name: str, split: str) -> list[Utterance]:
     """A few rows of Restaurants-8k have overlapping spans, and are rejected."""
     rows = readers.read([name], splits=[split], data=str(DATA) if DATA.exists() else None)
     return [row.content.utterance for row in rows if isinstance(row.content, Event)]

@@ -4,7 +4,9 @@ import os
 import time
 from typing import NamedTuple
 
-from slotstream import taggers
+from benchmarks.processes import run, write_events
+from slotstream import load, taggers
+from slotstream.events import Event
 from slotstream.scoring import Report
 from slotstream.taggers import warm_up
 
@@ -46,3 +48,10 @@ def train_and_score(recipe, state, seed, learn, test):
     tagger = taggers.create(recipe, state, seed)
     warm_up(tagger)  # As a peer's import does.
     return trained(tagger, learn, test)
+
+
+def served(tagger, learn, folder):
+    """The model that the `train` command makes, and so with its reservoir held out."""
+    source = write_events(folder / "events.jsonl", map(Event, learn))
+    run("train", source, "--state", folder / "state", "--tagger", tagger)
+    return load(folder / "state")

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @click.argument("marked", metavar="[TEXT]", required=False)
 @options.option("--intent", metavar="NAME", help="Without it, the intent stays as it is.")
 @options.option("--keep-slots", is_flag=True, help="Fix only the intent, and take TEXT as it is written.")
+@options.option("--expects", metavar="SLOT", multiple=True, help="Pin it only for when this was asked for.")
 @options.option("--from", "source", metavar="SOURCE", help="Pin every example of a file, in any format.")
 @options.option("--labeller", metavar="NAME", help="Who made these labels.")
 @options.state
@@ -31,6 +32,7 @@ def fix(
     marked: str | None,
     intent: str | None,
     keep_slots: bool,
+    expects: tuple[str, ...],
     source: str | None,
     labeller: str | None,
     state: Path,
@@ -42,11 +44,11 @@ def fix(
     """
     from slotstream.events import encode
 
-    if (marked is None) == (source is None) or (source and (intent or keep_slots)):
+    if (marked is None) == (source is None) or (source and (intent or keep_slots or expects)):
         raise click.UsageError("give either a TEXT with its options, or --from")
     if keep_slots and not intent:
         raise click.UsageError("--keep-slots needs --intent")
-    events = list(_read(source)) if source else [_typed(str(marked), intent, keep_slots)]
+    events = list(_read(source)) if source else [_typed(str(marked), intent, keep_slots, expects)]
     pinned = (each._replace(pin=True, restore=True, labeller=labeller or each.labeller) for each in events)
     with open_for_asking(state) as store:
         answer = ask(
@@ -59,12 +61,13 @@ def fix(
         raise SlotstreamError("{rejected} could not be pinned: {reason}".format(**answer))
 
 
-def _typed(marked: str, intent: str | None, keep_slots: bool) -> "Event":
+def _typed(marked: str, intent: str | None, keep_slots: bool, expects: tuple[str, ...]) -> "Event":
     from producer.formats.markup import from_either
     from producer.formats.records import as_json
     from slotstream.events import decode
 
-    return decode(as_json(({"text": marked} if keep_slots else from_either(marked)) | {"intent": intent}))
+    fields = {"text": marked} if keep_slots else from_either(marked)
+    return decode(as_json(fields | {"intent": intent, "expects": expects}))
 
 
 def _read(source: str) -> "Iterator[Event]":

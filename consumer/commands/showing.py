@@ -16,7 +16,8 @@ def as_markup(utterance: Utterance) -> str:
     unknown = (
         "  (slots not given)" * (utterance.spans is None) + "  (other slots unknown)" * utterance.partial
     )
-    return briefly(utterance) + intent + unknown
+    asked = f"  (expects {', '.join(utterance.expects)})" * bool(utterance.expects)
+    return briefly(utterance) + intent + unknown + asked
 
 
 def describe(revision: "Revision") -> dict[str, Any]:
@@ -27,6 +28,7 @@ def describe(revision: "Revision") -> dict[str, Any]:
         "spans": utterance.spans_as_dicts(),
         "partial": utterance.partial,
         "intent": utterance.intent,
+        "expects": list(utterance.expects),
         "labeller": revision.labeller,
         "pin": revision.is_pinned,
         "source": revision.source,

@@ -10,6 +10,7 @@ from producer.formats.reading import Reading
 from producer.formats.source import Content, Fields, Unread
 from producer.formats.unmarked import Marks
 from slotstream.errors import BadEvent, SlotstreamError
+from slotstream.utterance import OUT_OF_SCOPE
 
 
 def read(value: Any, reading: Reading) -> list[Content] | None:
@@ -84,7 +85,10 @@ def _clinc(splits: Fields, reading: Reading) -> Iterator[Content]:
     for split, pairs in splits.items():
         is_wanted = reading.wants(split)
         yield from (
-            {"text": text, "intent": intent} if is_wanted else records.OTHER_SPLIT for text, intent in pairs
+            {"text": text, "intent": OUT_OF_SCOPE if intent == "oos" else intent}
+            if is_wanted
+            else records.OTHER_SPLIT
+            for text, intent in pairs
         )
 
 

@@ -52,10 +52,8 @@ def joined(parts: Sequence[Hints]) -> Hints:
 
 
 def _for_whole_texts(expected: list[tuple[int, int]], bounds: Ints) -> Hints:
-    """Any token may begin the slot, or go on with it."""
+    """A bonus for beginning the slot, at any token. One for going on with it would stretch the spans."""
     owners, slots = np.array(expected).T
     lengths = np.diff(bounds)[owners]
     tokens = np.arange(lengths.sum()) + np.repeat(bounds[owners] - lengths.cumsum() + lengths, lengths)
-    begins = np.repeat(2 * slots + 1, lengths)
-    bonuses = np.full(2 * len(tokens), _EXPECTED_BONUS, np.float32)
-    return Hints(np.tile(tokens, 2), np.concatenate([begins, begins + 1]), bonuses)
+    return Hints(tokens, np.repeat(2 * slots + 1, lengths), np.full(len(tokens), _EXPECTED_BONUS, np.float32))

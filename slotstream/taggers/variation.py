@@ -120,9 +120,8 @@ def _variant(example: Utterance, seed: bytes, values: Values) -> Utterance:
         return example
     ends = list(accumulate(map(len, parts)))
     moved = tuple(Span(ends[2 * n], ends[2 * n + 1], span.label) for n, span in enumerate(spans))
-    return Utterance(
-        Variant(varied), example.spans and moved, example.intent, example.partial, (), example.expects
-    )
+    # It expects nothing, so that the tagger learns to do without that too.
+    return Utterance(Variant(varied), example.spans and moved, example.intent, example.partial)
 
 
 def _pick(choices: Sequence[_Item], dice: Dice) -> _Item:

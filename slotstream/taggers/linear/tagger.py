@@ -11,7 +11,8 @@ from slotstream.taggers import Progress, Recipe, crf
 from slotstream.taggers.base import Arrays, Asking, BaseTagger
 from slotstream.taggers.batching import chunks
 from slotstream.taggers.compiled import Floats, Ints
-from slotstream.taggers.hints import Hints, hints_for
+from slotstream.taggers.familiarity import Familiarity, Scale, cross_validated
+from slotstream.taggers.hints import NO_HINTS, Hints, hints_for
 from slotstream.taggers.labels import in_words
 from slotstream.taggers.linear import packing, table
 from slotstream.taggers.linear.features import Features, features_of
@@ -20,6 +21,7 @@ from slotstream.utterance import Prediction, Utterance
 
 _EPOCHS, _MOST_EPOCHS, _LEAST_EXAMPLES_SEEN = 5, 50, 10_000
 _NAME_REPEATS = 3
+_LEAD_WEIGHT = 0.16
 _RATES = table.Rates(tags=0.3, transitions=0.2, intents=0.5, grams=0.25, smallest_gradient=0.01)
 _HIDDEN_SHARE = 0.3  # Tokens learned without their own word, so that context learns to carry new words.
 _CHARACTERS_TO_LEARN, _CHARACTERS_TO_TAG = 2_000_000, 30_000
@@ -34,10 +36,9 @@ class LinearTagger(BaseTagger):
         """It keeps no text."""
 
     def _train(self, examples: Sequence[Utterance], progress: Progress, fold: int | None) -> None:
-        self._forget()
-        # A name such as `alarm_set` is as good as one more example.
-        self._learn([Utterance(in_words(name), None, name) for name in self._labels.intents] * _NAME_REPEATS)
-        epochs = min(_MOST_EPOCHS, max(_EPOCHS, _LEAST_EXAMPLES_SEEN // max(1, len(examples))))
+        scale = cross_validated(examples, self._closeness_after, self._speller)
+        self._begin()
+        self._scale, epochs = scale, _epochs_for(examples)
         varied, seen = WithVariants(examples, self._random), 0
         # Past one chunk, features are cheaper to work out again than to keep.
         first = next(chunks(varied, _CHARACTERS_TO_LEARN), [])
@@ -51,22 +52,24 @@ class LinearTagger(BaseTagger):
         sum(self._passes(examples, self._random.permutation(len(examples)).tolist()))
 
     def _fill_in(self, predictions: list[Prediction], asking: Asking) -> None:
+        familiarity = Familiarity(self._labels, self._speller, self._scale)
         for chunk in chunks(predictions, _CHARACTERS_TO_TAG):
             features = self._features(chunk)
             hints = hints_for(chunk, features.offsets, features.bounds, self._labels, asking.hinter)
             spans, chances = table.tag(self._table, self._links, *self._sizes, features, hints)
             self._labels.add_spans(chunk, features.offsets, spans)
             self._labels.add_intents(chunk, chances, asking.top)
+            familiarity.fill_in(chunk, _closeness(chances, features), chances)
 
     def _weights(self) -> tuple[dict[str, Any], Arrays]:
         arrays = self._packed if self._squares is None else packing.pack(self._table, self._squares)
-        return {}, arrays | {"transitions": self._transitions.copy()}
+        return {"scale": list(self._scale)}, arrays | {"transitions": self._transitions.copy()}
 
     def _restore(self, config: dict[str, Any], arrays: Arrays) -> None:
         self._packed, self._table = arrays, packing.unpack_weights(arrays)
         self._squares: Floats | None = None  # AdaGrad's. Most copies only ever tag.
         self._transitions = arrays["transitions"].copy()
-        self._links = crf.links(self._transitions[0])
+        self._links, self._scale = crf.links(self._transitions[0]), Scale(*config.get("scale", ()))
 
     @property
     def _sizes(self) -> tuple[int, int]:
@@ -75,6 +78,20 @@ class LinearTagger(BaseTagger):
     def _forget(self) -> None:
         nothing = packing.pack(np.zeros(table.SIZE, np.int16), np.zeros(1, np.float32))
         self._restore({}, nothing | {"transitions": np.zeros((2, 1, 1), np.float32)})
+
+    def _begin(self) -> None:
+        """Forget all but the intents' names. One such as `alarm_set` is as good as an example."""
+        self._forget()
+        self._learn([Utterance(in_words(name), None, name) for name in self._labels.intents] * _NAME_REPEATS)
+
+    def _closeness_after(self, learned: list[Utterance], asked: list[Utterance]) -> Floats:
+        self._begin()
+        if with_intents := [each.with_spans(None) for each in learned if each.intent is not None]:
+            prepared = self._prepared(with_intents)
+            for _ in range(_epochs_for(learned)):
+                self._pass(*prepared, self._random.permutation(len(with_intents)))
+        features = self._features(asked)
+        return _closeness(table.tag(self._table, self._links, *self._sizes, features, NO_HINTS)[1], features)
 
     def _features(self, chunk: Sequence[Utterance | Prediction]) -> Features:
         return features_of([each.text for each in chunk], is_first_edition=self.recipe.is_first_edition)
@@ -98,3 +115,17 @@ class LinearTagger(BaseTagger):
         model = self._table, self._squares, self._transitions, self._links, *self._sizes
         table.learn(*model, features, hints, tags, intents, order, hidden, _RATES)
         return len(order)
+
+
+def _epochs_for(examples: Sequence[Utterance]) -> int:
+    return min(_MOST_EPOCHS, max(_EPOCHS, _LEAST_EXAMPLES_SEEN // max(1, len(examples))))
+
+
+def _closeness(chances: Floats, features: Features) -> Floats:
+    """How far the best intent leads the average one, for the text's length."""
+    if chances.shape[1] < 2:
+        return np.zeros(len(chances), np.float32)
+    scores = np.log(chances + 1e-13)
+    lead = (scores.max(1) - scores.mean(1)) / np.sqrt(np.diff(features.bounds), dtype=np.float32)
+    closeness: Floats = _LEAD_WEIGHT * np.log(lead + 1e-3)
+    return closeness

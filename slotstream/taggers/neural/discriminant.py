@@ -1,11 +1,14 @@
 """A linear discriminant, from running sums: a mean for each class, and one covariance."""
 
+from functools import cached_property
+
 import torch
 
 from slotstream.taggers.neural.layers import grow
 
 _MOST_COUNTED = 5000  # Past so many vectors, a mean follows the newer ones.
 _LEAST_VARIANCE = 0.1  # Of vectors of length one.
+_DISTANCE_WEIGHT = 0.3
 _SHRINKAGE = 0.7  # Vectors for each dimension: so many make the covariance half their own, and half a sphere.
 
 
@@ -37,13 +40,32 @@ class Discriminant:
         covariance = ((scatter + scatter.T) / 2 + doubt * variance * torch.eye(width)) / (sums.seen + doubt)
         centre = sums.means[is_seen].mean(0).nan_to_num()
         means = (sums.means - centre).T * is_seen
-        weights = torch.cholesky_solve(means, torch.linalg.cholesky(covariance))
+        self._centre, self._root = centre, torch.linalg.cholesky(covariance)
+        weights = torch.cholesky_solve(means, self._root)
         # The mean of a few vectors lies too far out, so all are drawn halfway to the same distance.
         distances = (means * weights).sum(0).clamp(min=1e-6).sqrt()
         drawn = (distances.mean() / distances).sqrt()
         self._weights = weights * drawn
+        self._distances, self._directions = distances, weights / distances
         self._bias = -((distances * drawn) ** 2) / 2 - centre @ self._weights
 
     def __call__(self, vectors: torch.Tensor) -> torch.Tensor:
         """(vectors, classes): log-likelihoods, but for a constant."""
         return torch.addmm(self._bias, vectors, self._weights)
+
+    def closeness(self, vectors: torch.Tensor, without: int | None) -> torch.Tensor:
+        """To the nearest class but that one, by angle and by distance, where the covariance is a sphere."""
+        offsets = vectors - self._centre
+        lengths, along = (offsets @ self._whitening).norm(dim=1), offsets @ self._directions
+        if without is not None and len(self._distances) > 1:
+            along[:, without] = -lengths
+        squares = lengths**2 + (self._distances * (self._distances - 2 * along)).amin(1)
+        closeness: torch.Tensor = along.amax(1) / lengths.clamp(min=1e-3)
+        return closeness - _DISTANCE_WEIGHT * squares.clamp(min=1).log() / 2
+
+    @cached_property
+    def _whitening(self) -> torch.Tensor:
+        inverse: torch.Tensor = torch.linalg.solve_triangular(
+            self._root, torch.eye(len(self._root)), upper=False
+        )
+        return inverse.T

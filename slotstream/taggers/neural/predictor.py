@@ -10,13 +10,14 @@ from slotstream.taggers import crf
 from slotstream.taggers.base import Asking
 from slotstream.taggers.batching import chunks, within
 from slotstream.taggers.compiled import Floats
+from slotstream.taggers.familiarity import Familiarity
 from slotstream.taggers.hints import hints_for
 from slotstream.taggers.labels import Labels
 from slotstream.taggers.neural.features import CHARACTERS_AT_ONCE, FeatureCache, Features
 from slotstream.taggers.neural.network import Network
 from slotstream.taggers.neural.parallel import for_each
 from slotstream.taggers.neural.prototypes import Advice
-from slotstream.utterance import Prediction
+from slotstream.utterance import OUT_OF_SCOPE, Prediction
 
 _TOKENS_AT_ONCE = 1024
 
@@ -30,9 +31,10 @@ class Predictor:
         labels: Labels,
         features: FeatureCache,
         advice: Advice | None,
+        familiarity: Familiarity,
     ) -> None:
         self._labels, self._features = labels, features
-        self._advice = advice
+        self._advice, self._familiarity = advice, familiarity
         self._networks = [network.frozen() for network in networks]
         scarcity = advice.need_for_slots if advice else 1.0
         self._says = np.array(
@@ -81,4 +83,9 @@ class Predictor:
         self._labels.add_spans(
             predictions, features.offsets, crf.decode(tags.numpy(), self._links, features.bounds)
         )
-        self._labels.add_intents(predictions, intents.softmax(1).numpy(), asking.top)
+        self._labels.add_intents(predictions, chances := intents.softmax(1).numpy(), asking.top)
+        if self._advice and self._advice.sentences:
+            closeness = self._advice.sentences.closeness(
+                features.sentences(), self._labels.intents.get(OUT_OF_SCOPE)
+            )
+            self._familiarity.fill_in(predictions, closeness.numpy(), chances)

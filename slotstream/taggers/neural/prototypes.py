@@ -11,11 +11,12 @@ import torch
 from torch.nn.functional import normalize
 
 from slotstream.taggers.base import Arrays
+from slotstream.taggers.compiled import Floats
 from slotstream.taggers.labels import Labels
 from slotstream.taggers.neural.discriminant import ClassSums, Discriminant
 from slotstream.taggers.neural.features import Features
 from slotstream.taggers.neural.layers import grow
-from slotstream.utterance import Utterance
+from slotstream.utterance import OUT_OF_SCOPE, Utterance
 
 # The vectors are not Gaussian, and the discriminants would be far too sure.
 _INTENT_SHARPNESS, _SLOT_SHARPNESS, _INTENTS_SLOTS_WEIGHT = 0.17, 0.06, 0.6
@@ -28,7 +29,7 @@ _HALF_TRUSTED = 200  # Times that the network has met an intent.
 class Prototypes:
     def __init__(self, width: int) -> None:
         self.sentences, self.tokens = ClassSums(width), ClassSums(width)
-        """By intent; and by slot, after those in none."""
+        """By intent, or all as one while there is no intent; and by slot, after those in none."""
         self.met = torch.zeros(0)
         """How often the network has met each intent, repeats included."""
         self.slots = torch.zeros(0, 1)
@@ -46,6 +47,8 @@ class Prototypes:
 
     def add_names(self, vectors: torch.Tensor) -> None:
         """Of the next intents. A name such as `alarm_set` is as good as one more example."""
+        if not len(self.met):
+            self.sentences = ClassSums(vectors.shape[1])
         count = len(self.met) + len(vectors)
         self.sentences.add(vectors, torch.arange(len(self.met), count), count)
         grow(self.met, [count])
@@ -60,7 +63,7 @@ class Prototypes:
         )
         slots = torch.from_numpy(np.where(tags < 0, tags, (tags + 1) // 2))
         self.tokens.add(normalize(features.vectors.float()), slots, 1 + len(labels.slots), weight)
-        self.sentences.add(features.sentences(), torch.from_numpy(intents), len(labels.intents), weight)
+        self.sentences.add(features.sentences(), *_classes(examples, labels), weight)
         grow(self.slots, (len(labels.intents), 1 + len(labels.slots)))
         met, counts = self.met.numpy(), self.slots.numpy()
         for each, intent in zip(examples, intents.tolist(), strict=True):
@@ -81,12 +84,26 @@ class Prototypes:
         }
 
 
+def _classes(examples: Sequence[Utterance], labels: Labels) -> tuple[torch.Tensor, int]:
+    if not labels.intents:
+        return torch.zeros(len(examples), dtype=torch.int64), 1
+    return torch.from_numpy(labels.intent_numbers(examples)), len(labels.intents)
+
+
+def closeness_after(learned: Sequence[Utterance], vectors: torch.Tensor, labels: Labels) -> Floats:
+    """Of the sentence vectors that come after those of the `learned` examples."""
+    sums = ClassSums(vectors.shape[1])
+    sums.add(vectors[: len(learned)], *_classes(learned, labels))
+    return Discriminant(sums).closeness(vectors[len(learned) :], labels.intents.get(OUT_OF_SCOPE)).numpy()
+
+
 class Advice:
     """Prototypes as they stand, arranged to be added to a network's scores."""
 
     def __init__(self, prototypes: Prototypes) -> None:
         tokens, has_slots = prototypes.tokens, len(prototypes.tokens.counts) > 1
-        self._intents = Discriminant(prototypes.sentences) if len(prototypes.met) else None
+        self.sentences = Discriminant(prototypes.sentences) if len(prototypes.sentences.counts) else None
+        self._intents = self.sentences if len(prototypes.met) else None
         self._slots = Discriminant(tokens) if has_slots else None
         self.need_for_slots = 1 / (1 + (float(tokens.seen) / _ENOUGH_TOKENS) ** 2)
         each_intent = float(prototypes.sentences.seen) / max(1, len(prototypes.met))

@@ -10,6 +10,9 @@ import torch
 from slotstream.scoring import Report
 from slotstream.taggers import Progress, Recipe
 from slotstream.taggers.base import Arrays, Asking, BaseTagger, blanks_for
+from slotstream.taggers.batching import chunks
+from slotstream.taggers.compiled import Floats
+from slotstream.taggers.familiarity import Familiarity, Scale, cross_validated
 from slotstream.taggers.labels import in_words
 from slotstream.taggers.neural import ensemble
 from slotstream.taggers.neural.averaging import AveragedNetwork
@@ -18,7 +21,7 @@ from slotstream.taggers.neural.features import FeatureCache
 from slotstream.taggers.neural.layers import converted, own_copy, with_weights
 from slotstream.taggers.neural.network import Network
 from slotstream.taggers.neural.predictor import Predictor
-from slotstream.taggers.neural.prototypes import Advice, Prototypes
+from slotstream.taggers.neural.prototypes import Advice, Prototypes, closeness_after
 from slotstream.taggers.neural.schedule import Batch, Epochs, shuffled_batches, warmup_cosine
 from slotstream.taggers.neural.trainer import Trainer
 from slotstream.taggers.neural.validation import BestKeeper, Part, stratified_folds
@@ -27,6 +30,7 @@ from slotstream.utterance import Prediction, Utterance
 
 _LEAST_SLICES = 10  # Without folds, `keep_best` validates on at most a tenth.
 _MOST_VALIDATED = 1000
+_CHARACTERS_FOR_SENTENCES = 30_000
 _SHARE_FOR_PROTOTYPES = 0.2  # Of the epochs. More than one, for the variants.
 _STORED_AS = torch.float16  # Half the disk, and finer than the bfloat16 that some CPUs compute in.
 # Once scored, a network learns its own fold too. Else an ensemble can do worse than one network.
@@ -45,6 +49,7 @@ class Design(NamedTuple):
 
 class NeuralTagger(BaseTagger):
     _predictor: Predictor | None
+    _scale = Scale()
 
     def __init__(self, recipe: Recipe, encoder: Encoder, designs: Sequence[Design], seed: int) -> None:
         """Each fold has a network of each design. The recipe's rate is for the first, and costliest."""
@@ -81,6 +86,7 @@ class NeuralTagger(BaseTagger):
         if fold is not None:  # Else every network would start and shuffle alike.
             self._random = np.random.default_rng([self._seed, fold])
         self._start([], None)
+        self._scale = cross_validated(examples, self._closeness_after, self._speller)
         starts = {self.design: self._pretrained(examples, stage(self.design, recipe.pretrain_epochs))}
         for learned, validated in self._split(examples, folds):
             networks = {}
@@ -115,12 +121,12 @@ class NeuralTagger(BaseTagger):
             [network.state_dict() for network in self._stored_networks(copy=True)]
         )
         arrays = {name: tensor.cpu().numpy() for name, tensor in weights.items()}
-        return {"steps": self._networks[0].steps}, arrays | (
+        return {"steps": self._networks[0].steps, "scale": list(self._scale)}, arrays | (
             self._prototypes.arrays() if self._prototypes else {}
         )
 
     def _restore(self, config: dict[str, Any], arrays: Arrays) -> None:
-        networks = []
+        networks, self._scale = [], Scale(*config.get("scale", ()))
         for each in ensemble.named_apart(arrays):
             like = max(self._untrained, key=lambda one: len(each.keys() & one.state_dict().keys()))
             weights = {name: torch.from_numpy(a).to(like.transitions.device) for name, a in each.items()}
@@ -148,7 +154,13 @@ class NeuralTagger(BaseTagger):
         return [converted(each.average, lambda w: w.to(_STORED_AS, copy=copy)) for each in self._networks]
 
     def _predictor_of(self, networks: Sequence[Network], advice: Advice | None = None) -> Predictor:
-        return Predictor(networks, self._labels, self._features, advice)
+        familiarity = Familiarity(self._labels, self._speller, self._scale)
+        return Predictor(networks, self._labels, self._features, advice, familiarity)
+
+    def _closeness_after(self, learned: list[Utterance], asked: list[Utterance]) -> Floats:
+        parts = chunks((each.text for each in learned + asked), _CHARACTERS_FOR_SENTENCES, len)
+        vectors = [self._features.joined(self._features.get(part)).sentences() for part in parts]
+        return closeness_after(learned, torch.cat(vectors), self._labels)
 
     def _split(
         self, examples: Sequence[Utterance], folds: Sequence[int]
