@@ -16,7 +16,7 @@ from slotstream.taggers.speller import Speller
 from slotstream.utterance import OUT_OF_SCOPE, Prediction, Utterance, text_key
 
 _WORDS_WEIGHT, _LABELLED_WEIGHT = 0.4, 0.5
-_FEW_EXAMPLES = 1200  # With more, the reservoir is large enough to go by alone.
+_FEW_EXAMPLES = 2500  # With more, the reservoir is large enough to go by alone.
 _FOLDS, _LEAST_SCORES, _ENOUGH_SCORES = 5, 20, 100
 _LOW_SHARE, _LEAST_SPREAD = 0.07, 0.02
 

@@ -25,6 +25,7 @@ SMALL = {"SLOTSTREAM_EPOCHS": "1", "SLOTSTREAM_ENCODER": Recipe.encoder}
 QUICKER = {"policy": {"SLOTSTREAM_TAGGER": "linear"}, "taggers": SMALL, "choosing": SMALL, "scaling": SMALL}
 PRINTED = {
     "README": [r"fly to \[Bergen\]\(destination\)", r"Examples +21\d\d,"],
+    "answers": [r'"out_of_scope": false', r'"out_of_scope": true', r"\[Bergen\]\(origin\)"],
     "choosing": [r"Tagger +transformer", r"Examples +3,"],
     "formats": [r"Events: 3 written", r"Events: 21\d\d written"],
     "http": [r'"label":"city","value":"Oslo"'],
