@@ -9,13 +9,14 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import from_json
 
 from producer.containers import files
-from producer.formats import jsons, names, refusals
+from producer.formats import jsons, names, refusals, sheets
 from producer.formats.cells import value_in
 from producer.formats.reading import Reading
 from producer.formats.source import Found, Source, is_json_line
@@ -64,13 +65,15 @@ def _read_file(name: str, file: "io.BufferedReader[Any]", column: str | None) ->
     lines = (line for _, line in source.lines() if line.strip())
     if not (head := source.head):
         return iter(())
-    if is_json_line(head[0]) or (head[0].startswith("{") and any(map(is_json_line, head))):
+    if is_json_line(head[-1]) and (head[0].startswith("{") or _in_json(head[-1], column)):
         return (_in_json(line, column) for line in lines)
     if jsons.opens_a_document(head) or re.match(r'\s*\[\s*"', "".join(head[:2])):
         return (_in_record(record, column) for record in _array(source))
-    if header := _header(head[0], column, is_sheet=_is_sheet(name)):
-        return _in_sheet(source, *header)
-    if column or _is_sheet(name):
+    is_sheet = bool(column) or name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
+    for line in head[: sheets.TITLE_ROWS if is_sheet else 1]:
+        if header := _header(line, column, is_sheet=is_sheet):
+            return _in_sheet(source, line, *header)
+    if is_sheet:
         raise source.error(
             1, f"no header with a column named `{column or 'text'}`; name the texts' with --column"
         )
@@ -83,10 +86,6 @@ def _array(source: Source) -> list[Any]:
     except ValueError as error:
         raise SlotstreamError(f"{source.name} is not JSON: {error}") from None
     return found if isinstance(found, list) else [found]
-
-
-def _is_sheet(name: str) -> bool:
-    return name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
 
 
 def _refuse_column(name: str, column: str | None) -> None:
@@ -111,18 +110,20 @@ def _header(line: str, column: str | None, *, is_sheet: bool) -> tuple[str, int,
     return None
 
 
-def _in_sheet(source: Source, delimiter: str, text: int, expects: int | None) -> Iterator[Query | None]:
-    rows = csv.reader((line + "\n" for _, line in source.lines()), delimiter=delimiter, strict=True)
+def _in_sheet(
+    source: Source, header: str, delimiter: str, text: int, expects: int | None
+) -> Iterator[Query | None]:
+    lines = dropwhile(lambda numbered: numbered[1] != header, source.lines())
+    top, _ = next(lines)
+    rows = csv.reader((line + "\n" for _, line in lines), delimiter=delimiter, strict=True)
     try:
-        filled = (row for row in rows if "".join(row).strip())
-        next(filled)
-        for row in filled:
+        for row in filter(lambda cells: "".join(cells).strip(), rows):
             asked = value_in(row[expects].strip()) if expects is not None and expects < len(row) else None
             slots = asked.split(",") if isinstance(asked, str) else asked
             yield _query(row[text].strip(), slots) if text < len(row) else None
     except csv.Error as error:
         raise source.error(
-            rows.line_num, f"{error}; a cell that begins with a quote must end with one"
+            top + rows.line_num, f"{error}; a cell that begins with a quote must end with one"
         ) from None
 
 

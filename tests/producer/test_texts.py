@@ -27,7 +27,7 @@ def read(folder, name, content, column=None):
         ("a.jsonl", '{"text": "wake me, at 7", "user": 3}\n{"Utterance": "play [Hello]"}\n'),
         ("a.json", '[\n  "wake me, at 7",\n  {"text": "play [Hello]"}\n]'),
         ("a.csv", 'time,message\n1,"wake me, at 7"\n,\n2,play [Hello]\n'),
-        ("a.csv", "time;Text\n1;wake me, at 7\n2;play [Hello]\n"),
+        ("a.csv", "Monday\n\ntime;Text\n1;wake me, at 7\n2;play [Hello]\n"),
         ("a", "text\nwake me, at 7\nplay [Hello]\n"),
     ],
 )

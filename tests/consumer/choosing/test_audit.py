@@ -106,10 +106,11 @@ def test_no_model_has_seen_the_text_that_it_judges(tmp_path):
 
 
 @pytest.mark.slow
-def test_it_works_with_the_default_tagger(state, tmp_path):
-    wrong = Event(spoil(3, CLEAN[0])._replace(spans=None))
-    cli("train", write_events(tmp_path / "wrong.jsonl", [wrong]), "--state", state, "--epochs", 3)
-    assert lines(cli("audit", "--state", state, "--count", 1))[0]["text"] == CLEAN[0].text
+def test_it_works_with_the_default_tagger(tmp_path):
+    source = write_events(tmp_path / "events.jsonl", map(Event, [spoil(3, CLEAN[0]), *CLEAN[1:200]]))
+    cli("train", source, "--state", tmp_path / "state", "--epochs", 4)
+    reasons = {each["text"]: each["reason"] for each in lines(cli("audit", "--state", tmp_path / "state"))}
+    assert f"the intent may be {CLEAN[0].intent}" in reasons[CLEAN[0].text]
 
 
 def test_too_few_examples_are_refused(tmp_path):
