@@ -14,6 +14,9 @@ from producer.formats.source import Fields
 from slotstream.utterance import Prediction
 
 TOOLS = ("label-studio", "doccano", "prodigy")
+MODEL_NAME = "slotstream"
+"""With no version: a Label Studio project shows only guesses with the name that its first ones had."""
+_TEXT, _SLOTS, _INTENT = "text", "slots", "intent"  # The labelling XML's names.
 
 
 class Task(NamedTuple):
@@ -26,14 +29,6 @@ class Task(NamedTuple):
     id: str | None = None
     holdout: bool = True
     chosen: bool = False
-
-
-class Controls(NamedTuple):
-    """The names in Label Studio's labelling XML. None where it has no such control."""
-
-    text: str = "text"
-    slots: str | None = "slots"
-    intent: str | None = "intent"
 
 
 def write(
@@ -56,54 +51,49 @@ def write(
 
 def labelling_xml(slots: Iterable[str], intents: Iterable[str]) -> str:
     """Label Studio's labelling interface for these tasks."""
-    names, view = Controls(), ElementTree.Element("View")
+    view = ElementTree.Element("View")
 
-    def control(tag: str, name: str | None, item: str, values: Iterable[str], **more: str) -> None:
+    def control(tag: str, name: str, item: str, values: Iterable[str], **more: str) -> None:
         if values := sorted(values):
-            parent = ElementTree.SubElement(view, tag, {"name": str(name), "toName": names.text} | more)
+            parent = ElementTree.SubElement(view, tag, {"name": name, "toName": _TEXT} | more)
             parent.extend(ElementTree.Element(item, value=value) for value in values)
 
-    ElementTree.SubElement(view, "Header", value=f"${carried.REASON}", size="5")
-    control("Labels", names.slots, "Label", slots)
-    ElementTree.SubElement(view, "Text", name=names.text, value="$text")
-    control("Choices", names.intent, "Choice", intents, choice="single", showInline="true")
+    ElementTree.SubElement(view, "Header", value=f"${carried.REASON}")
+    control("Labels", _SLOTS, "Label", slots)
+    ElementTree.SubElement(view, "Text", name=_TEXT, value="$text")
+    control("Choices", _INTENT, "Choice", intents, choice="single", showInline="true")
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode")
 
 
-def as_prediction(guess: Prediction, names: Controls) -> Fields:
+def as_prediction(guess: Prediction) -> Fields:
     """For Label Studio, whose page counts code points. The score is that of the least sure part."""
     parts = [
-        (names.slots, "labels", s.confidence, {"start": s.start, "end": s.end, "text": s.value}, s.label)
+        (_SLOTS, "labels", s.confidence, {"start": s.start, "end": s.end, "text": s.value}, s.label)
         for s in guess.spans
     ]
     if guess.intent is not None:
-        parts.append((names.intent, "choices", guess.intent_confidence or 0.0, {}, guess.intent))
+        parts.append((_INTENT, "choices", guess.intent_confidence or 0.0, {}, guess.intent))
     results: list[Fields] = [
         {
             "from_name": name,
-            "to_name": names.text,
+            "to_name": _TEXT,
             "type": kind,
             "value": at | {kind: [label]},
             "score": score,
         }
         for name, kind, score, at, label in parts
-        if name
     ]
     return {
-        "model_version": model_version(guess.version),
+        "model_version": MODEL_NAME,
         "score": min((each["score"] for each in results), default=0.0),
         "result": results,
     }
 
 
-def model_version(version: int | None) -> str:
-    return "slotstream" if version is None else f"slotstream-{version}"
-
-
 def _for_label_studio(task: Task) -> Fields:
     data = {"text": task.guess.text, carried.REASON: _shown(task), carried.KEY: _notes(task)}
-    return {"data": data, "predictions": [as_prediction(task.guess, Controls())]}
+    return {"data": data, "predictions": [as_prediction(task.guess)]}
 
 
 def _for_doccano(task: Task) -> Fields:
