@@ -7,9 +7,10 @@ from typing import Any, Protocol
 
 from consumer.store import daily, history, rejections
 from consumer.store.database import open_for_reading
-from consumer.store.entry_counts import ENTRY_COUNTS
+from consumer.store.entry_counts import ENTRY_COUNTS, count_held
 from consumer.store.examples import Examples
 from consumer.store.records import (
+    LIST_GUARD,
     NAME,
     POLICY,
     PRUNED_REJECTIONS,
@@ -26,6 +27,7 @@ from slotstream.checkpoints import Checkpoints
 from slotstream.taggers import Recipe
 
 _DECISIONS_SEARCHED, _REJECTIONS_SHOWN = 10, 5
+_OF_EVENTS = Reason.SUSPECT, Reason.LIST_HELD
 _NOTHING_SERVED: dict[str, Any] = {
     **dict.fromkeys(["version", "anchor", "before_live_fell", "published_at"]),
     **dict.fromkeys(field.name for field in fields(Recipe) if field.name != "edition"),
@@ -75,6 +77,8 @@ def read_status(state: Path) -> dict[str, Any]:
             "name": NAME.read(store) or state.resolve().name,
             **{name: shown[name] for name in _NOTHING_SERVED},
             **ENTRY_COUNTS.read(store)._asdict(),
+            "held_entries": (held := count_held(store)),
+            "entries_held_because": LIST_GUARD.read(store).why if held else None,
             "kept_versions": Checkpoints(state).versions(),
             "waiting_offsets": examples.offsets_after(served.position) if served and served.held else [],
             "lost_events": sum(cursor.lost for cursor in cursors),
@@ -95,7 +99,7 @@ def read_status(state: Path) -> dict[str, Any]:
             "a_week_ago": next(iter(daily.read(store, last=1, days_ago=7)), None),
             "refusals": policy.refusals,
             "refused_because": next(
-                (e.detail for e in recent[::-1] if e.is_refusal and e.reason != Reason.SUSPECT), None
+                (e.detail for e in recent[::-1] if e.is_refusal and e.reason not in _OF_EVENTS), None
             )
             if policy.refusals
             else None,

@@ -29,6 +29,8 @@ class Reason(StrEnum):
     NOT_SCHEDULED = "not_scheduled"
     NOT_FINITE = "not_finite"
     CORRECTION = "correction"
+    LISTS = "lists"
+    LIST_HELD = "list_held"
     ASKED = "asked"
     DAMAGED = "damaged"
     F1_DROP = "f1_drop"
@@ -55,6 +57,8 @@ EXPLANATIONS: dict[tuple[Kind, Reason], str] = {
     (Kind.INCREMENTAL, R.NOT_SCHEDULED): "this policy has no retrain due",
     (Kind.INCREMENTAL, R.NOT_FINITE): "the update broke the weights and was undone",
     (Kind.INCREMENTAL, R.CORRECTION): "pins and corrections were brought up to date",
+    (Kind.INCREMENTAL, R.LISTS): "the lists were brought up to date",
+    (Kind.INCREMENTAL, R.LIST_HELD): "`slotstream lists --held` shows them, and how to settle them",
     (Kind.INCREMENTAL, R.WORSE): "it would do harm",
     (Kind.INCREMENTAL, R.SUSPECT): "its events are suspects",
     (Kind.RETRAIN, R.ASKED): "`retrain` asked for one",

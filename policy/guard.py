@@ -58,6 +58,17 @@ def judge(comparison: Comparison, state: PolicyState, settings: Settings) -> Ver
     )
 
 
+def judge_lists(
+    comparison: Comparison, shortfalls: dict[str, float], settings: Settings
+) -> tuple[str | None, dict[str, float]]:
+    """The same weights with new lists and with the old ones. Small losses add up, as the `shortfalls`.
+
+    Returns any objection, and the shortfalls if the new lists are served. After one, they start anew.
+    """
+    objection = judge(comparison, PolicyState(shortfalls=shortfalls), settings).objection
+    return objection, {} if objection else shortfalls_after_moving(comparison, shortfalls)
+
+
 def gains_clearly(candidate: Scores, over: Scores | None) -> bool:
     pairs = [(tally, over[name]) for name, tally in candidate.overall.items()] if over else []
     gains = (gain(ours, theirs) for ours, theirs in pairs if (level(ours) or 0) > (level(theirs) or 0))

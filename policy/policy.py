@@ -93,6 +93,12 @@ class Policy:
             }
         )
 
+    def after_new_lists(self, before: Scores, after: Scores) -> None:
+        """What lists give or take is no news about the weights, so the reference moves with it."""
+        old, new, reference = level(before[SLOTS]), level(after[SLOTS]), self._state.reference
+        if old is not None and new is not None and reference is not None and self.settings.name != "paper":
+            self._change(reference=min(100.0, reference + new - old))
+
     def learning_on_from(self, version: int) -> None:
         if version < self._state.clean_from:
             self.require_retrain(Due.FORGETTING)

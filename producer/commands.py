@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @click.command(cls=Sectioned, epilog=data.SOURCES)
-@data.dataset("train,dev")
+@data.dataset("train,dev", with_lists=True)
 @options.kafka
 @options.option(
     "--to", "file", type=click.Path(dir_okay=False, path_type=Path), help="Append to a followed file instead."
@@ -95,7 +95,7 @@ def produce(
 
 
 @click.command(epilog=data.SOURCES)
-@data.dataset("train,dev")
+@data.dataset("train,dev", with_lists=True)
 @data.written_as
 @options.config
 def convert(dataset: data.Dataset, to: str) -> None:

@@ -24,6 +24,8 @@ class Dataset:
     tag_names: Sequence[str] = ()
     data: str | None = None
     finished: bool = False
+    lists: Sequence[tuple[str, str]] = ()
+    """Each a slot, and a file of its values."""
 
     def rows(self, *, restore: bool = False) -> "Rows":
         from producer.readers import read  # Late, to keep `--help` quick.
@@ -40,10 +42,28 @@ class Dataset:
         return rows
 
     def includes(self, path: Path) -> bool:
-        return path.exists() and any(Path(each).exists() and path.samefile(each) for each in self.sources)
+        files = [*self.sources, *(file for _, file in self.lists)]
+        return path.exists() and any(Path(each).exists() and path.samefile(each) for each in files)
 
 
-def dataset(default_splits: str) -> Decorator:
+def _slots_and_files(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[tuple[str, str]]:
+    pairs = [(slot.strip(), file) for slot, _, file in (each.partition("=") for each in given)]
+    if not all(map(all, pairs)):
+        raise click.BadParameter("give a slot and a file, as in city=cities.txt")
+    return pairs
+
+
+_lists: Decorator = option(
+    "--list",
+    "lists",
+    metavar="SLOT=FILE",
+    multiple=True,
+    callback=_slots_and_files,
+    help="A slot's values, one to a line. In a .csv or .tsv file, further columns are synonyms.",
+)
+
+
+def dataset(default_splits: str, *, with_lists: bool = False) -> Decorator:
     """Gives the command one argument, `dataset`."""
 
     def listed(_: click.Context, __: click.Parameter, value: str | None) -> list[str]:
@@ -52,14 +72,20 @@ def dataset(default_splits: str) -> Decorator:
     def gathering(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
         def with_dataset(**given: Any) -> None:
-            command(Dataset(**{field.name: given.pop(field.name) for field in fields(Dataset)}), **given)
+            chosen = Dataset(**{field.name: given.pop(field.name, ()) for field in fields(Dataset)})
+            if not (chosen.sources or chosen.lists):
+                raise click.UsageError("give a SOURCE, or --list SLOT=FILE")
+            command(chosen, **given)
 
         return with_dataset
 
     section = "Reading SOURCE"
     reading = partial(option, section=section)
     return together(
-        click.argument("sources", metavar="SOURCE...", nargs=-1, required=True),
+        click.argument(
+            "sources", metavar="[SOURCE]..." if with_lists else "SOURCE...", nargs=-1, required=not with_lists
+        ),
+        *[_lists] * with_lists,
         reading(
             "--split",
             "splits",

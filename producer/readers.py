@@ -20,12 +20,12 @@ from producer import datasets, formats
 from producer.containers import files, folders
 from producer.containers.files import Part
 from producer.demo_data import demo_events
-from producer.formats import seq, unmarked
+from producer.formats import seq, unmarked, value_lists
 from producer.formats.reading import Notes, Reading
 from producer.formats.records import as_json
 from producer.formats.source import Found, Unread
 from slotstream.errors import SlotstreamError
-from slotstream.events import MAX_EVENT_BYTES, Event, Row, Skipped, decode_row, id_by_content
+from slotstream.events import MAX_EVENT_BYTES, Event, Row, Skipped, checked_name, decode_row, id_by_content
 
 STANDARD_INPUT = "-"
 _ROWS_TO_JUDGE_IDS_BY = 10
@@ -49,8 +49,11 @@ class Rows:
         return self.rows
 
 
-def read(sources: Sequence[str], **how: Any) -> Rows:
-    """Each source is a file, a folder, "-", a named dataset or "demo". `how` makes a `Reading`."""
+def read(sources: Sequence[str], lists: Sequence[tuple[str, str]] = (), **how: Any) -> Rows:
+    """Each source is a file, a folder, "-", a named dataset or "demo". `how` makes a `Reading`.
+
+    Each of the `lists` is a slot, and a file of its values.
+    """
     reading = Reading(**how)
     if reading.format not in (None, *formats.READERS):
         raise SlotstreamError(
@@ -58,7 +61,15 @@ def read(sources: Sequence[str], **how: Any) -> Rows:
         )
     # A list, so that a mistyped source fails before any row is used.
     readers = [_reader(source, reading) for source in sources]
-    return Rows(chain.from_iterable(map(_with_distinct_ids, readers)), reading.notes)
+    listed = [_list_reader(slot, file, reading) for slot, file in lists]
+    return Rows(chain(*map(_with_distinct_ids, readers), *listed), reading.notes)
+
+
+def _list_reader(slot: str, name: str, reading: Reading) -> Iterator[Row]:
+    path = None if name == STANDARD_INPUT else Path(name).expanduser()  # No shell expands it after `=`.
+    if path and (path.is_dir() or not path.exists()):
+        raise SlotstreamError(f"{path} is not a file; --list takes SLOT=FILE")
+    return _timed(_decoded(name, value_lists.read(checked_name(slot, "slot"), path, reading)), _about(path))
 
 
 def _reader(source: str, reading: Reading) -> Iterable[Row]:

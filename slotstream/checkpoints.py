@@ -17,12 +17,14 @@ from zlib import crc32
 
 import safetensors
 
-from slotstream.errors import NoModel, SlotstreamError
+from slotstream.errors import Damaged, NoModel, SlotstreamError
 from slotstream.files import write_atomically
 from slotstream.taggers import Recipe, Snapshot
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from slotstream.lists.catalogue import Catalogue
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +33,6 @@ _PINS = "pins/"
 _KEEP_NEWEST = 5
 _KEEP_DAYS, _DAY_SECONDS = 14, 86_400
 _KEEP_PERIODS, _PERIOD_SECONDS = 12, 600
-
-
-class Damaged(SlotstreamError):
-    """A checkpoint is missing, or is not what was written."""
 
 
 class Checkpoint(NamedTuple):
@@ -47,6 +45,8 @@ class Checkpoint(NamedTuple):
     """The arrays of a `Pins`."""
     calibration: dict[str, Any] | None = None
     """The fields of a `Calibration`."""
+    lists: "Catalogue | None" = None
+    """The header names its segments, which are files of their own, shared between versions."""
 
 
 class Pointer(NamedTuple):
@@ -55,17 +55,42 @@ class Pointer(NamedTuple):
     """Versions that a rollback left behind. Nothing falls back to them."""
 
 
+def lists_folder(state: Path) -> Path:
+    return state / "lists"
+
+
+def list_files(path: Path) -> list[Path]:
+    """Those that the checkpoint at `path` needs."""
+    from slotstream.lists.segment import files_of
+
+    names = (_header(path).get("lists") or {}).get("segments", ())
+    return [file for name in names for file in files_of(lists_folder(path.parent.parent), name)]
+
+
+def _header(path: Path) -> dict[str, Any]:
+    """Empty if it is damaged."""
+    damage = safetensors.SafetensorError, ValueError, KeyError, TypeError
+    with suppress(*damage), safetensors.safe_open(path, "numpy") as file:
+        return dict(json.loads(file.metadata()["slotstream"]))
+    return {}
+
+
 def write(path: Path, checkpoint: Checkpoint) -> None:
     from safetensors.numpy import save  # NumPy loads too slowly for `status`.
 
     recipe, config, arrays = checkpoint.snapshot
     header = {"format": FORMAT, "recipe": asdict(recipe), "config": config, "position": checkpoint.position}
+    if checkpoint.lists:
+        checkpoint.lists.write(lists_folder(path.parent.parent))
+        header["lists"] = checkpoint.lists.to_dict()
     description = json.dumps(header | {"renames": checkpoint.renames, "calibration": checkpoint.calibration})
     arrays = arrays | {_PINS + name: array for name, array in (checkpoint.pins or {}).items()}
     write_atomically(path, save(arrays, {"slotstream": description, "crc32": _checksum(description, arrays)}))
 
 
 def read(path: Path) -> Checkpoint:
+    from slotstream.lists.catalogue import Catalogue
+
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata()
@@ -77,8 +102,11 @@ def read(path: Path) -> Checkpoint:
             raise ValueError("its checksum is wrong")
         pins = {name.removeprefix(_PINS): arrays.pop(name) for name in list(arrays) if name.startswith(_PINS)}
         snapshot = Snapshot(Recipe.stored_in(header["recipe"]), header["config"], arrays)
+        lists = (
+            Catalogue.read(lists_folder(path.parent.parent), header["lists"]) if "lists" in header else None
+        )
         return Checkpoint(
-            snapshot, header["position"], header.get("renames", 0), pins, header.get("calibration")
+            snapshot, header["position"], header.get("renames", 0), pins, header.get("calibration"), lists
         )
     except FileNotFoundError:
         raise Damaged(f"{path} is missing") from None
@@ -186,14 +214,19 @@ class Checkpoints:
         for version in set(versions) - {*keep, *versions[-_KEEP_NEWEST:], *recent}:
             self.path(version).unlink()
 
+    def prune_lists(self) -> None:
+        """After `prune`. A reader that misses a segment finds that its checkpoint has gone too."""
+        if unused := set(lists_folder(self._state).glob("*")):
+            for file in unused.difference(*(list_files(self.path(each)) for each in self.versions())):
+                file.unlink()
+
     def prune_encoders(self, in_use: Recipe) -> None:
         """Remove those that neither this recipe nor a kept checkpoint needs."""
         wanted = in_use.encoder_folder(self._state)
         unused = set(wanted.parent.glob("*")) - {wanted}
         for version in self.versions() if unused else ():
-            with suppress(safetensors.SafetensorError, ValueError, KeyError, TypeError):  # It is damaged.
-                with safetensors.safe_open(self.path(version), "numpy") as file:
-                    recipe = Recipe.stored_in(json.loads(file.metadata()["slotstream"])["recipe"])
+            with suppress(ValueError, KeyError, TypeError):  # It is damaged.
+                recipe = Recipe.stored_in(_header(self.path(version))["recipe"])
                 unused.discard(recipe.encoder_folder(self._state))
         for folder in unused:
             shutil.rmtree(folder, ignore_errors=True)

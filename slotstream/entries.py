@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from slotstream.utterance import digest
 
+MAX_PATTERNS, MAX_LISTS = 200, 2000
+
 
 class Entry(NamedTuple):
     slot: str
@@ -16,6 +18,10 @@ class Entry(NamedTuple):
 
     @classmethod
     def of_pattern(cls, slot: str, pattern: str) -> "Entry":
+        """Raises BadEvent if RE2 cannot compile it."""
+        from slotstream.lists.patterns import compiled_pattern
+
+        compiled_pattern(pattern)
         return cls(slot, pattern, is_pattern=True)
 
     @property

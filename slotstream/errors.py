@@ -26,6 +26,10 @@ class NoModel(SlotstreamError):
     """The state folder has published no checkpoint yet."""
 
 
+class Damaged(SlotstreamError):
+    """A checkpoint is missing, or is not what was written."""
+
+
 class BadEvent(SlotstreamError):
     """An event that cannot be learned. `code` is one of REJECTION_CODES."""
 

@@ -29,7 +29,7 @@ class Model:
         return cls(
             state,
             version,
-            tagger,
+            tagger.with_lists(checkpoint.lists) if checkpoint.lists else tagger,
             Pins.from_arrays(checkpoint.pins),
             Calibration(**checkpoint.calibration or {}),
         )
@@ -55,6 +55,8 @@ class Model:
         predictions = self.tagger.tag(checked_queries(texts, expects), top=top)
         self.calibration.apply(predictions)
         self.pins.overrule(predictions)
+        if self.tagger.listing:
+            self.tagger.listing.add_canonicals(predictions)
         for prediction in predictions:
             prediction.version = self.version
         return predictions

@@ -9,7 +9,7 @@ import click
 
 from consumer.store.database import Store, open_for_reading
 from consumer.store.records import LOCATION, NEWEST_VERSION, SERVED
-from slotstream.checkpoints import Checkpoints, Pointer
+from slotstream.checkpoints import Checkpoints, Pointer, list_files, lists_folder
 from slotstream.cli import options
 from slotstream.errors import SlotstreamError
 from slotstream.files import new_folder
@@ -41,13 +41,23 @@ def _copy(store: Store, folder: Path) -> bool:
         if served := SERVED.read(store):
             for version in reversed(theirs.versions()):
                 if version <= NEWEST_VERSION.read(store):
-                    _copy_file(theirs.path(version), ours.path(version))
+                    _copy_version(theirs.path(version), ours.path(version))
             if not {served.version, served.anchor} <= set(ours.versions()):
                 return False
             ours.serve(Pointer(served.version, served.abandoned))
         with store.copied_to(folder) as copy:
             LOCATION.write(copy, None)  # Else a rollback that is tried on the copy would reach the replicas.
     return True
+
+
+def _copy_version(checkpoint: Path, copy: Path) -> None:
+    """With its lists, or else not at all."""
+    _copy_file(checkpoint, copy)
+    for file in list_files(copy) if copy.exists() else ():
+        if not file.exists():
+            _copy_file(lists_folder(checkpoint.parent.parent) / file.name, file)
+        if not file.exists():
+            copy.unlink(missing_ok=True)
 
 
 def _copy_file(file: Path, copy: Path) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from consumer.store.database import open_for_browsing
+from consumer.store.entry_counts import count_held
 from consumer.store.suspect_counts import count_suspects
 from producer import options as data
 from producer.commands import write_out
@@ -23,7 +24,7 @@ from slotstream.files import new_folder
     "target",
     type=click.Path(path_type=Path),
     metavar="FOLDER",
-    help="Write the served model to a new folder instead. It holds no example, and opens offline.",
+    help="Write the served model and its lists to a new folder instead. It holds no example.",
 )
 @data.written_as
 @options.config
@@ -42,6 +43,8 @@ def export(state: Path, target: Path | None, to: str) -> None:
         write_out(chain(revisions.as_events(store), entries.as_events(store)), to)
         if count := count_suspects(store).events:
             err.print(f"{count} suspects are left out; `slotstream suspects --json` writes them.")
+        if count := count_held(store):
+            err.print(f"{count} list entries are held back; `slotstream lists --held --json` writes them.")
 
 
 def _export_model(state: Path, target: Path) -> None:

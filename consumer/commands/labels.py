@@ -118,10 +118,13 @@ def _print(found: dict[str, Any], as_json: bool) -> None:
 
 
 def _rename(store: Store, kind: str | None, old: str, new: str, as_json: bool) -> None:
+    from consumer.store.entries import has_list
     from slotstream.events import checked_name
 
     old, new = old.strip(), checked_name(new, "label")
     counts = {each: _counts(store, each) for each in ([kind] if kind else KINDS)}
+    if "slot" in counts and has_list(store, old):
+        counts["slot"].setdefault(old, 0)
     kinds = [each for each, names in counts.items() if old in names]
     if not kinds:
         close = get_close_matches(old, [name for names in counts.values() for name in names], 1)

@@ -94,6 +94,9 @@ def _status_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("Pins", str(pins)))
     if found.get("list_values") or found.get("patterns"):
         rows.append(("Lists", "{list_values} values, {patterns} patterns".format(**found)))
+    if count := found.get("held_entries"):
+        why = found["entries_held_because"]
+        rows.append(("", f"{count} are held back, since {why}; `slotstream lists --held` shows them"))
     rows += _score_rows(found)
     rows.append(("Decisions", counted(found["decisions"])))
     if why := found.get("refused_because"):

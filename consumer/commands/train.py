@@ -17,7 +17,7 @@ from slotstream.utterance import Utterance
 
 
 @click.command(cls=Sectioned, epilog=data.SOURCES)
-@data.dataset("train,dev")
+@data.dataset("train,dev", with_lists=True)
 @options.state
 @data.restore
 @learning.model
@@ -38,7 +38,10 @@ def train(
     as_json: bool,
     **chosen: Any,
 ) -> None:
-    """Store a dataset and train fully on all that is stored."""
+    """Store a dataset and train fully on all that is stored.
+
+    Given only lists or patterns, a folder that has a model serves them at once, with no training.
+    """
     from consumer.learning.opening import choose_recipe, choose_settings, open_learner
     from consumer.replicas.uploader import upload_if_shared
     from consumer.retrain.cluster import Cluster
@@ -47,6 +50,7 @@ def train(
     from consumer.store.examples import Examples
     from consumer.store.history import Entry
     from consumer.store.receipt import Outcome
+    from slotstream.events import Event, Row
 
     choice = learning.take_choice(chosen)
     policy_choice = learning.policy_choice(policy, **chosen)
@@ -67,7 +71,14 @@ def train(
         )
         if learner.is_paused:
             raise SlotstreamError(f"{state} is held by a rollback; run `slotstream resume` first")
-        receipt = learner.curator.store(accounted(rows))
+        has_examples = False
+
+        def noted(row: Row) -> Row:
+            nonlocal has_examples
+            has_examples |= isinstance(row.content, Event) and not row.content.entry
+            return row
+
+        receipt = learner.curator.store(map(noted, accounted(rows)))
         err.print(f"In the store: {counted(receipt.outcomes)}.")
         if stale := receipt.outcomes[Outcome.STALE]:
             warn(
@@ -76,10 +87,11 @@ def train(
             )
         if not Examples(store).position:
             raise SlotstreamError("there is no example to train on; give a source that holds some")
-        learner.train()
-        learner.collect_retrain()
-        if not decisions[-1].published:
-            raise SlotstreamError(decisions[-1].explanation)
+        if has_examples or not learner.model:
+            learner.train()
+            learner.collect_retrain()
+            if not decisions[-1].published:
+                raise SlotstreamError(decisions[-1].explanation)
         learner.settle()
         learner.scrubber.scrub()
         upload_if_shared(store)

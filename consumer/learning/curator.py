@@ -124,6 +124,14 @@ class Curator:
         with self._store.transaction():
             return self._settled(self._editor.discard(selection)).outcomes[Outcome.DELETED]
 
+    def settle_entries(self, numbers: list[int], *, accept: bool) -> int:
+        """Of the lists' entries that are held back. Newer ones are judged first, on their own."""
+        self._journal.judge_lists()
+        count = self._publisher.lists.release(numbers) if accept else self._editor.discard_entries(numbers)
+        self._publisher.lists.erase()
+        self._journal.serve_pins_and_names(f"{count} entries were {'accepted' if accept else 'discarded'}")
+        return count
+
     def blame_unpublished(self, decision: Decision) -> bool:
         """What got past the screen and did harm must not reach a later training either."""
         served = self._publisher.served
@@ -172,4 +180,5 @@ class Curator:
         if receipt.retracted and self._policy.state.skips_guard:
             self._retrains.stop()  # It has read them. It is still due, so it starts again.
         self._publisher.note_changes(receipt)
+        self._publisher.lists.erase()
         return receipt

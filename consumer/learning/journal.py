@@ -56,14 +56,25 @@ class Journal:
             yield
             POLICY.write(self._store, self._policy.state)
 
-    def serve_pins_and_names(self, detail: str | None = None) -> None:
-        """They need no learning, so the served weights are published again with them."""
+    def judge_lists(self) -> None:
+        """Whichever version comes next has those that pass."""
         publisher = self._publisher
+        if publisher.served and publisher.has_old_lists and not publisher.is_paused:
+            before, after, held = publisher.update_lists(publisher.served)
+            self._policy.after_new_lists(before, after)
+            if held:
+                self.record(Decision(Kind.INCREMENTAL, Reason.LIST_HELD, publish=False, detail=held))
+
+    def serve_pins_and_names(self, detail: str | None = None, *, with_lists: bool = True) -> None:
+        """They need no learning, nor do lists, so the served weights are published again with them."""
+        publisher = self._publisher
+        if with_lists or publisher.has_old_names:
+            self.judge_lists()
         if not publisher.is_paused and (publisher.has_old_names or publisher.has_new_answers):
             why = (
                 (Kind.RENAME, Reason.REQUESTED)
                 if publisher.has_old_names
-                else (Kind.INCREMENTAL, Reason.CORRECTION)
+                else (Kind.INCREMENTAL, Reason.LISTS if publisher.has_new_lists else Reason.CORRECTION)
             )
             publisher.save_again()
             self.record(Decision(*why, publish=True, detail=detail))

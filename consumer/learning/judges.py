@@ -2,12 +2,12 @@
 
 import math
 
-from consumer.learning.scored import Judge
+from consumer.learning.scored import Judge, ScoredModel
 from consumer.store import own_test_set
 from consumer.store.database import Store
 from consumer.store.renames import Renames
 from consumer.store.reservoir import StoredReservoir
-from policy.evidence import ON_TEST_SET
+from policy.evidence import ON_TEST_SET, Scores
 
 
 class Judges:
@@ -23,6 +23,14 @@ class Judges:
         if (examples := self._stored.examples()) is not self._reservoir.examples:
             self._reservoir = Judge(examples)
         return self._reservoir
+
+    @property
+    def all(self) -> list[Judge]:
+        return [self.reservoir, self.test_set] if self.test_set else [self.reservoir]
+
+    def scores_of(self, model: ScoredModel) -> Scores:
+        scores = model.scores(self.reservoir)
+        return scores | model.scores(self.test_set) if self.test_set else scores
 
     def reload_test_set(self) -> None:
         renames = Renames(self._store)

@@ -49,7 +49,7 @@ class Learner:
         self._journal, self._retrains, self._metrics = journal, retrains, metrics
         self._settings, self._untrained = policy.settings, retrains.untrained
         self._examples = Examples(store, policy.settings.recent)
-        self.scrubber = Scrubber(store)
+        self.scrubber, self._is_busy = Scrubber(store), False
         self._online = self._online_from_served()
 
     @property
@@ -70,8 +70,16 @@ class Learner:
         """Whether `update` would do anything."""
         publisher = self._publisher
         return not self.is_paused and (
-            self._has_learning_to_do or publisher.has_new_answers or publisher.has_old_names
+            self._has_learning_to_do
+            or publisher.has_new_answers
+            or publisher.has_old_names
+            or self._are_lists_due
         )
+
+    @property
+    def _are_lists_due(self) -> bool:
+        """While a large list pours in, most of the time goes to storing it."""
+        return self._publisher.has_old_lists and (not self._is_busy or self._publisher.lists.has_rested)
 
     @property
     def _has_learning_to_do(self) -> bool:
@@ -92,14 +100,17 @@ class Learner:
         warm_up(self._untrained)
 
     def observe_pace(self, *, busy: bool) -> None:
+        self._is_busy = busy
         self._policy.observe_pace(busy=busy)
 
     def update(self) -> None:
         """Learn the next batch, or rehearse what is owed; then score, decide and act."""
+        if self._are_lists_due or self._publisher.has_old_names:
+            self._journal.judge_lists()
         decision = self._learn() if self._has_learning_to_do else None
         if decision and decision.publish and not self._publisher.next_version % _VERSIONS_A_REVIEW:
             self.curator.review_suspects()
-        self._journal.serve_pins_and_names()  # Even if the update was refused.
+        self._journal.serve_pins_and_names(with_lists=False)  # Even if the update was refused.
         if decision and decision.kind is Kind.RETRAIN:
             self._retrains.start()
 

@@ -11,6 +11,7 @@ from consumer.learning.curator import Curator
 from consumer.learning.journal import Journal
 from consumer.learning.judges import Judges
 from consumer.learning.learner import Learner
+from consumer.learning.lists import ListKeeper
 from consumer.learning.publisher import Publisher
 from consumer.learning.retrains import Retrains
 from consumer.learning.screener import Screener
@@ -96,7 +97,9 @@ def open_learner(
     has_learned_test_texts = reservoir.fit_to_settings()
     if tombstones:
         index_message_keys(store)
-    publisher = Publisher(store, Judges(store, reservoir), untrained, Calibrator(settings.out_of_scope_share))
+    judges, calibrator = Judges(store, reservoir), Calibrator(settings.out_of_scope_share)
+    publisher = Publisher(store, judges, untrained, calibrator, ListKeeper(store, judges, settings))
+    publisher.lists.erase()  # In case a crash came first.
     damage = publisher.reopen()
     policy, before = Policy(settings, POLICY.read(store)), SETTINGS.read(store)
     has_new_limit = before is not None and before.recent != settings.recent

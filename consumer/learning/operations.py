@@ -13,7 +13,7 @@ from consumer.store.selection import Selection
 from slotstream.errors import SlotstreamError
 from slotstream.events import decode_row
 
-_PUBLISHING = ("fix", "unpin", "rename", "undo_rename", "accept")
+_PUBLISHING = ("fix", "unpin", "rename", "undo_rename", "accept", "settle_entries")
 _FIXES = "fix"
 """The source of the revisions that `slotstream fix` makes."""
 
@@ -55,6 +55,9 @@ def _carry_out(store: Store, learner: Learner, unwrapper: Unwrapper, request: Re
             answer["last_decision"] = history.newest(store)
         case "discard":
             answer["discarded"] = learner.curator.discard(Selection(**request["selection"]))
+            learner.scrubber.scrub()
+        case "settle_entries":
+            answer["entries"] = learner.curator.settle_entries(request["numbers"], accept=request["accept"])
             learner.scrubber.scrub()
         case "report":
             pass

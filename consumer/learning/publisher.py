@@ -7,11 +7,12 @@ After a crash before the third, `reopen` points readers at the version that the 
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from statistics import fmean
 
 from consumer.learning.calibrator import Calibrator
 from consumer.learning.judges import Judges
+from consumer.learning.lists import ListKeeper
 from consumer.learning.pins import PendingPins
 from consumer.learning.renaming import with_renames
 from consumer.learning.scored import Judge, ScoredModel
@@ -23,7 +24,9 @@ from policy import evidence
 from policy.evidence import INTENTS, ON_TEST_SET, SLOTS, Scores
 from policy.guard import Comparison
 from slotstream import taggers
-from slotstream.checkpoints import Checkpoint, Checkpoints, Damaged, Pointer
+from slotstream.checkpoints import Checkpoint, Checkpoints, Pointer
+from slotstream.errors import Damaged
+from slotstream.lists.catalogue import NO_LISTS, Catalogue
 from slotstream.model import Model
 from slotstream.pins import Pins
 from slotstream.scoring import Counts
@@ -31,8 +34,10 @@ from slotstream.taggers import Snapshot, Tagger
 
 
 class Publisher:
-    def __init__(self, store: Store, judges: Judges, untrained: Tagger, calibrator: Calibrator) -> None:
-        self._calibrator = calibrator
+    def __init__(
+        self, store: Store, judges: Judges, untrained: Tagger, calibrator: Calibrator, lists: ListKeeper
+    ) -> None:
+        self._calibrator, self.lists = calibrator, lists
         self._store, self._judges, self._untrained = store, judges, untrained
         self._checkpoints = Checkpoints(store.state)
         self.model: Model | None = None
@@ -43,7 +48,7 @@ class Publisher:
         self.position = 0
         """How much of the log of changes the served model has learned."""
         self._pending: PendingPins | None = None
-        self._renames = 0
+        self._renames = self._saved_lists = 0
         self.is_paused = False
         self._newest = NEWEST_VERSION.read(store)
         self._abandoned: list[int] = []
@@ -65,7 +70,17 @@ class Publisher:
         if self.served is None or self.model is None:
             return False
         share = self._calibrator.out_of_scope_share
-        return self._pins.is_urgent or self.model.calibration.out_of_scope_share != share
+        has_new_share = self.model.calibration.out_of_scope_share != share
+        return self._pins.is_urgent or has_new_share or self.has_new_lists
+
+    @property
+    def has_new_lists(self) -> bool:
+        """They have passed the guard, and wait for the next version."""
+        return self.served is not None and self.served.lists.position != self._saved_lists
+
+    @property
+    def has_old_lists(self) -> bool:
+        return self.served is not None and self.served.lists.position < self.lists.log.end
 
     @property
     def has_old_names(self) -> bool:
@@ -88,34 +103,46 @@ class Publisher:
         except Damaged as error:
             return f"{error}; learning everything again"
         self.is_paused = saved.held
-        self._serve_from_disk(version, checkpoint)
+        served = self._serve_from_disk(version, checkpoint)
         if saved.anchor < version:
             with suppress(Damaged):  # The served model then takes its place.
                 checkpoint = self._checkpoints.read(saved.anchor)
                 tagger = taggers.restore(checkpoint.snapshot, self._store.state, self._untrained)
-                self._anchor = self._scored(tagger, saved.anchor, checkpoint)
+                self._anchor = self._scored(tagger, saved.anchor, checkpoint, served.lists)
         if not damage and self._checkpoints.pointer_or_none() != pointer:
             self._checkpoints.serve(pointer)
         return damage
 
     def candidate(self, tagger: Tagger, snapshot: Snapshot) -> ScoredModel:
         """Freeze a snapshot under the version that it would be published as."""
-        return ScoredModel(tagger.restored(snapshot), self.next_version)
+        lists = self.served.lists if self.served else NO_LISTS
+        return ScoredModel(tagger.restored(snapshot), self.next_version, lists)
+
+    def update_lists(self, served: ScoredModel) -> tuple[Scores, Scores, str | None]:
+        """Returns the scores before and after, and why any entries are held back.
+
+        The anchor gets the same lists, so that the guard goes on comparing weights alone.
+        """
+        self.served, held = self.lists.caught_up(served)
+        anchor = self._anchor or served
+        self._anchor = (
+            self.served if anchor is served else ScoredModel(anchor.tagger, anchor.version, self.served.lists)
+        )
+        return self._judges.scores_of(served), self._judges.scores_of(self.served), held
 
     def compare(self, candidate: ScoredModel) -> Comparison:
-        judges = self._judges.reservoir, self._judges.test_set
         served, anchor = (
-            _scores_on(judges, model) if model else None for model in (self.served, self._anchor)
+            self._judges.scores_of(model) if model else None for model in (self.served, self._anchor)
         )
-        return Comparison(_scores_on(judges, candidate), served, anchor)
+        return Comparison(self._judges.scores_of(candidate), served, anchor)
 
     def save(self, candidate: ScoredModel, snapshot: Snapshot, position: int, *, as_anchor: bool) -> None:
         self._save(candidate, snapshot, position, self._pins.take(corrections=True), as_anchor=as_anchor)
 
     def save_again(self) -> None:
-        """The served weights as a new version, with the present pins and names."""
+        """The served weights as a new version, with the present pins, names and lists."""
         if served := self.served:
-            again, pins = ScoredModel(served.tagger, self.next_version), self._pins.take(corrections=False)
+            again, pins = served.as_version(self.next_version), self._pins.take(corrections=False)
             self._save(again, served.tagger.snapshot(), self.position, pins, as_anchor=self._anchor is served)
 
     def record(self, published_at: str | None = None) -> None:
@@ -132,6 +159,7 @@ class Publisher:
             if not self.is_paused:  # A rollback that went too short a way can then go further.
                 self._checkpoints.prune({self.served.version, self._anchor.version}, self._before_live_fell)
                 self._checkpoints.prune_encoders(self._untrained.recipe)
+                self._checkpoints.prune_lists()
 
     def keep_served_for_rollback(self) -> None:
         self._before_live_fell = self.served.version if self.served else None
@@ -152,9 +180,9 @@ class Publisher:
     def rename(self, renames: Sequence[Rename]) -> None:
         self._judges.reload_test_set()
         if self.served and self._anchor:
-            was_anchor = self._anchor is self.served
+            was_anchor, lists = self._anchor is self.served, _renamed(self.served.lists, renames)
             self.served, anchor = (
-                ScoredModel(with_renames(each.tagger, renames), each.version)
+                ScoredModel(with_renames(each.tagger, renames), each.version, lists)
                 for each in (self.served, self._anchor)
             )
             self._anchor = self.served if was_anchor else anchor
@@ -173,8 +201,10 @@ class Publisher:
         renames = len(RENAMES.read(self._store))
         calibration = self._calibrator.of(scored, self._judges.reservoir)
         self._checkpoints.save(
-            scored.version, Checkpoint(snapshot, position, renames, pins.arrays, asdict(calibration))
+            scored.version,
+            Checkpoint(snapshot, position, renames, pins.arrays, asdict(calibration), scored.lists),
         )
+        self._saved_lists = scored.lists.position
         self.model = Model(self._store.state, scored.version, scored.tagger, pins, calibration)
         self.served, self.position, self._renames, self._newest = scored, position, renames, scored.version
         if as_anchor:
@@ -184,7 +214,7 @@ class Publisher:
         if self.served is None or self._anchor is None:
             return None
         reservoir, test_set = self._judges.reservoir, self._judges.test_set
-        scores, report = _scores_on((reservoir, test_set), self.served), self.served.report(reservoir)
+        scores, report = self._judges.scores_of(self.served), self.served.report(reservoir)
         score, levels = (
             evidence.f1(scores[SLOTS]),
             {name: evidence.level(each) for name, each in scores.overall.items()},
@@ -212,17 +242,22 @@ class Publisher:
 
     def _serve_from_disk(self, version: int, checkpoint: Checkpoint) -> ScoredModel:
         self.model = Model.of(self._store.state, version, checkpoint, self._untrained)
-        self.served = self._anchor = self._scored(self.model.tagger, version, checkpoint)
+        lists = _renamed(checkpoint.lists or NO_LISTS, RENAMES.read(self._store)[checkpoint.renames :])
+        self.served = self._anchor = self._scored(self.model.tagger, version, checkpoint, lists)
+        self._saved_lists = lists.position
         self.position, self._renames, self._pending = checkpoint.position, checkpoint.renames, None
         return self.served
 
-    def _scored(self, tagger: Tagger, version: int, checkpoint: Checkpoint) -> ScoredModel:
-        return ScoredModel(with_renames(tagger, RENAMES.read(self._store)[checkpoint.renames :]), version)
+    def _scored(self, tagger: Tagger, version: int, checkpoint: Checkpoint, lists: Catalogue) -> ScoredModel:
+        return ScoredModel(
+            with_renames(tagger, RENAMES.read(self._store)[checkpoint.renames :]), version, lists
+        )
 
 
-def _scores_on(judges: tuple[Judge, Judge | None], model: ScoredModel) -> Scores:
-    reservoir, test_set = judges
-    return model.scores(reservoir) | model.scores(test_set) if test_set else model.scores(reservoir)
+def _renamed(lists: Catalogue, renames: Sequence[Rename]) -> Catalogue:
+    """Until they catch up with the store, which has the new names."""
+    slots = [(each.old, each.new) for each in renames if each.kind == "slot"]
+    return replace(lists, renames=[*lists.renames, *slots])
 
 
 def _scores(labels: dict[str, Counts]) -> dict[str, LabelScore]:

@@ -1,5 +1,6 @@
 """A model that no longer learns, with the answers it has given on the texts that judge it."""
 
+import copy
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,6 +11,7 @@ import numpy as np
 
 from policy.evidence import INTENTS, SLOTS, Scores, Tally
 from policy.settings import LEAST_SPANS
+from slotstream.lists.catalogue import NO_LISTS, Catalogue
 from slotstream.scoring import Report, judged
 from slotstream.taggers import Tagger
 from slotstream.utterance import Prediction, Utterance
@@ -80,9 +82,16 @@ class _Marker:
 
 
 class ScoredModel:
-    def __init__(self, tagger: Tagger, version: int) -> None:
-        self.tagger, self.version, self._marker = tagger, version, _Marker()
+    def __init__(self, tagger: Tagger, version: int, lists: Catalogue = NO_LISTS) -> None:
+        self.tagger, self.version, self.lists = tagger.with_lists(lists), version, lists
+        self._marker = _Marker()
         self._judged: dict[str, tuple[Judge, dict[int, _Marked], Scores]] = {}
+
+    def as_version(self, version: int) -> "ScoredModel":
+        """It need not be scored again."""
+        twin = copy.copy(self)
+        twin.version = version
+        return twin
 
     def answers(self, judge: Judge) -> list[Prediction]:
         return [each.prediction for each in self._judged_by(judge)[1].values()]

@@ -32,12 +32,13 @@ class Manifest(_Versioned):
     version: int
     checkpoint: Hash
     encoder: dict[FileName, Hash]
+    lists: dict[FileName, Hash] = {}
     status: dict[str, Any]
     history: list[dict[str, Any]]
 
     @property
     def hashes(self) -> set[str]:
-        return {self.checkpoint, *self.encoder.values()}
+        return {self.checkpoint, *self.encoder.values(), *self.lists.values()}
 
 
 def hash_of(path: Path) -> str:

@@ -17,6 +17,7 @@ class Mirror:
     def __init__(self, location: Location, folder: Path) -> None:
         self.state, self._location = folder, location
         self._loaded: Manifest | None = None
+        self._lists: dict[str, str] = {}
 
     def status(self) -> dict[str, Any]:
         return self._or_no_model(self._loaded).status
@@ -38,8 +39,10 @@ class Mirror:
             return model
 
     def _load(self, manifest: Manifest, like: Model | None) -> Model:
-        file = self.state / "checkpoint.safetensors"
+        file = self.state / "checkpoints" / "served.safetensors"
+        file.parent.mkdir(exist_ok=True)
         self._location.download(manifest.checkpoint, file)
+        self._fetch_lists(manifest)
         checkpoint = checkpoints.read(file)
         # A new state folder may have other weights under the same encoder's name.
         folder = self.state / digest(str(sorted(manifest.encoder.items()))).hex()
@@ -54,6 +57,18 @@ class Mirror:
         if like and like.state != folder:
             shutil.rmtree(like.state)
         return model.warmed()
+
+    def _fetch_lists(self, manifest: Manifest) -> None:
+        """Only the files that have changed. A loaded model needs none of them."""
+        folder = checkpoints.lists_folder(self.state)
+        folder.mkdir(exist_ok=True)
+        for name, content in manifest.lists.items():
+            if self._lists.get(name) != content:
+                self._location.download(content, folder / name)
+                self._lists[name] = content
+        for name in self._lists.keys() - manifest.lists.keys():
+            del self._lists[name]
+            (folder / name).unlink()
 
     def _or_no_model(self, manifest: Manifest | None) -> Manifest:
         if manifest is None:

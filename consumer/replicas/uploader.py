@@ -4,6 +4,7 @@ import logging
 import threading
 import uuid
 from collections import deque
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from consumer.status import FolderReports
 from consumer.store import history
 from consumer.store.database import Store, open_for_reading
 from consumer.store.records import LOCATION, ORIGIN
-from slotstream.checkpoints import Checkpoints
+from slotstream.checkpoints import Checkpoints, list_files
 from slotstream.errors import SlotstreamError
 from slotstream.taggers import Recipe
 
@@ -46,7 +47,7 @@ class Uploader:
     def __init__(self, state: Path, location: Location) -> None:
         self._state, self.location = state, location
         self._recent = deque[set[str]](maxlen=_KEPT_VERSIONS)
-        self._encoder_hash = lru_cache(maxsize=32)(hash_of)  # An encoder's files never change.
+        self._hash_as_of = lru_cache(maxsize=256)(lambda path, _: hash_of(path))
         self._wanted, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._keep_uploading, name="upload", daemon=True)
         self.failure: str | None = None
@@ -73,9 +74,9 @@ class Uploader:
             return
         checkpoint = Checkpoints(self._state).path(status["version"])
         encoder = Recipe.stored_in(status).encoder_folder(self._state).glob("*")
-        hashes = {path: self._encoder_hash(path) for path in encoder}
-        names = {path.name: name for path, name in hashes.items()}
-        hashes = {checkpoint: hash_of(checkpoint)} | hashes  # First, since it may soon be pruned.
+        encoder_hashes, list_hashes = self._hashes(encoder), self._hashes(list_files(checkpoint))
+        # The checkpoint first, since it may soon be pruned.
+        hashes = {checkpoint: hash_of(checkpoint)} | list_hashes | encoder_hashes
         there = location.sizes()
         for path, name in hashes.items():
             if there.get(name) != path.stat().st_size:
@@ -84,16 +85,20 @@ class Uploader:
             origin=str(origin),
             version=status["version"],
             checkpoint=hashes[checkpoint],
-            encoder=names,
+            encoder={path.name: name for path, name in encoder_hashes.items()},
+            lists={path.name: name for path, name in list_hashes.items()},
             status=status,
             history=reports.history(_DECISIONS_SHOWN),
         )
         location.point_at(manifest)
-        self._recent.extend(
-            each.hashes for each in (before, manifest) if each and each.hashes not in self._recent
-        )
+        # The files of earlier lists go at once, since they may hold a value that was deleted.
+        kept = (each.hashes.difference(each.lists.values()) for each in (before, manifest) if each)
+        self._recent.extend(each for each in kept if each not in self._recent)
         for name in there.keys() - manifest.hashes.union(*self._recent):
             location.remove(name)
+
+    def _hashes(self, files: Iterable[Path]) -> dict[Path, str]:
+        return {path: self._hash_as_of(path, path.stat().st_mtime_ns) for path in files}
 
     def _check_is_ours(self, published: Manifest, store: Store) -> None:
         """A backup has the same origin, but lacks the decisions that were made after it."""

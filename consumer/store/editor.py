@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from consumer.store import conventions, pins, readings, revisions, suspects
+from consumer.store import conventions, entries, pins, readings, revisions, suspects
 from consumer.store.database import Store
 from consumer.store.erasure import Eraser
 from consumer.store.fingerprints import Fingerprints
@@ -83,15 +83,20 @@ class Editor:
                 receipt.pin_keys.add(key)
         return receipt
 
+    def discard_entries(self, numbers: list[int]) -> int:
+        with self._writer.changing():
+            return self._writer.entries.discard(numbers)
+
     def rename(self, kind: str, old: str, new: str) -> Receipt:
         had, has = (self._writer.labels[f"{kind}:{name}"] for name in (old, new))
-        if not had:
+        if not had and not (kind == "slot" and entries.has_list(self._store, old)):
             raise SlotstreamError(f"no example has the {kind} {old!r}")
         rename = Rename(kind, old, new, time.time(), old_is_commoner=had > has)
         with self._writer.changing() as receipt:
             self._writer.relabel(kind, old, new)
             self._writer.renames.append(rename)
-            self._writer.entries.follow_rename(old, new)
+            if kind == "slot":
+                self._writer.entries.follow_rename(old, new)
         return receipt
 
     def undo_rename(self, place: int) -> tuple[bool, Receipt]:

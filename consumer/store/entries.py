@@ -5,16 +5,18 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from consumer.store import fingerprints
-from consumer.store.database import Condition, Store
-from consumer.store.entry_counts import ENTRY_COUNTS, EntryCounts
+from consumer.store.database import LISTED, Condition, Store
+from consumer.store.entry_counts import ENTRY_COUNTS, IS_NEWEST, EntryCounts
 from consumer.store.fingerprints import FOR_GOOD, Fingerprints
 from consumer.store.receipt import Outcome
 from consumer.store.renames import Renames
 from consumer.store.scrubber import schedule_scrub
-from slotstream.entries import Entry
+from slotstream.entries import MAX_LISTS, MAX_PATTERNS, Entry
+from slotstream.errors import BadEvent
 from slotstream.events import Event, Row
 from slotstream.utterance import Utterance, text_key
 
@@ -35,13 +37,37 @@ class _Revision(NamedTuple):
     offset: int
 
 
-def as_events(store: Store) -> Iterator[Event]:
-    """Every entry as it is now, oldest first."""
-    query = (
-        f"SELECT slot, text, is_pattern, synonyms, labeller FROM entries WHERE id IN ({_NEWEST}) ORDER BY id"
+def as_events(store: Store, slot: str | None = None, *, held: bool = False) -> Iterator[Event]:
+    """The entries as they are served, oldest first, or else those that are `held` back."""
+    chosen = (
+        f"held AND {IS_NEWEST}" if held else f"id IN ({_NEWEST.replace('GROUP', 'WHERE NOT held GROUP')})"
     )
-    for *fields, labeller in store.execute(query):
+    columns = "slot, text, is_pattern, synonyms, labeller"
+    query = f"SELECT {columns} FROM entries WHERE {chosen} AND coalesce(slot = ?, 1) ORDER BY id"
+    for *fields, labeller in store.execute(query, [slot]):
         yield Event(Utterance(""), labeller=labeller, entry=_entry(*fields))
+
+
+def held_numbers(store: Store, slot: str | None) -> list[int]:
+    query = f"SELECT id FROM entries WHERE held AND {IS_NEWEST} AND coalesce(slot = ?, 1)"
+    return [number for (number,) in store.execute(query, [slot])]
+
+
+def counts_by_slot(store: Store) -> dict[str, dict[str, int]]:
+    counts = {
+        "values": "total(NOT is_pattern)",
+        "synonyms": "total(json_array_length(synonyms))",
+        "patterns": "total(is_pattern)",
+        "held": "total(held)",
+    }
+    rows = store.execute(
+        f"SELECT slot, {', '.join(counts.values())} FROM entries WHERE {IS_NEWEST} GROUP BY 1"
+    )
+    return {slot: dict(zip(counts, map(int, found), strict=True)) for slot, *found in rows}
+
+
+def has_list(store: Store, slot: str) -> bool:
+    return bool(store.value("SELECT 1 FROM entries WHERE slot = ?", slot))
 
 
 class Entries:
@@ -74,6 +100,8 @@ class Entries:
             return Outcome.DUPLICATE
         if not event.restore and self._is_stale(sent, row, when, changed_at):
             return Outcome.STALE
+        if not old:
+            self._check_limits(slot, is_pattern=sent.is_pattern)
         when = max(when, math.nextafter(changed_at, math.inf))
         if old and not is_repeat:
             self._known.add(fingerprints.of_entry(old.sent), when)
@@ -99,6 +127,14 @@ class Entries:
         if removed:
             self._count_again()
 
+    def discard(self, numbers: list[int]) -> int:
+        """Of those that are held back, with their earlier revisions that are too."""
+        same = "(text_key, text, slot, is_pattern)"
+        chosen = f"SELECT {same[1:-1]} FROM entries WHERE held AND id IN {LISTED}"
+        count = self._store.value(f"SELECT count(*) FROM ({chosen})", listed := json.dumps(numbers))
+        self.forget((f"held AND {same} IN ({chosen})", listed), time.time())
+        return int(count)
+
     def follow_rename(self, old: str, new: str) -> None:
         """Or its undoing."""
         query = "SELECT id, sent_slot, stored_at FROM entries WHERE slot IN (?, ?)"
@@ -110,6 +146,19 @@ class Entries:
             ],
         )
         self._count_again()
+
+    @cached_property
+    def _slots(self) -> set[str]:
+        return {slot for (slot,) in self._store.execute("SELECT DISTINCT slot FROM entries")}
+
+    def _check_limits(self, slot: str, *, is_pattern: bool) -> None:
+        if is_pattern and self._counts[True] >= MAX_PATTERNS:
+            raise BadEvent(
+                "too_large", f"the limit is {MAX_PATTERNS} patterns; join some with |, or delete some"
+            )
+        if slot not in self._slots and len(self._slots) >= MAX_LISTS:
+            raise BadEvent("too_many_labels", f"the limit is {MAX_LISTS} slots with lists or patterns")
+        self._slots.add(slot)
 
     def _delete(self, sent: Entry, same: Condition, when: float) -> Outcome:
         deletion = fingerprints.of_deletion(sent.key)
@@ -132,6 +181,8 @@ class Entries:
         if removed := self._read(matching):
             self._store.execute(f"DELETE FROM entries WHERE {matching[0]}", matching[1:])
             schedule_scrub(self._store)
+            if len(self._slots) >= MAX_LISTS:  # One may have gone. Finding out takes a scan.
+                del self._slots
         for each in removed:
             for form in {each.sent, each.sent._replace(synonyms=None)}:
                 self._known.add(fingerprints.of_entry(form), stale_before)

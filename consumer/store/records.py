@@ -90,6 +90,16 @@ class Rename:
 
 
 @dataclass(frozen=True)
+class ListGuard:
+    judged: int = 0
+    """The id of the last entry that has faced the guard."""
+    shortfalls: dict[str, float] = field(default_factory=dict)
+    """By score, what the changes that passed have cost together."""
+    why: str | None = None
+    """The last reason for holding entries back."""
+
+
+@dataclass(frozen=True)
 class SavedReservoir:
     held_out: bool
     items: list[int]
@@ -147,6 +157,7 @@ POLICY = Record("policy", PolicyState, PolicyState())  # learning.journal
 DISPUTES = Record[list[Topic]]("disputes", list[Topic], [])  # learning.screener
 SERVED = Record[Served | None]("served", Served, None)  # learning.publisher
 NEWEST_VERSION = Record("newest_version", int, 0)  # learning.publisher
+LIST_GUARD = Record("list_guard", ListGuard, ListGuard())  # learning.lists
 ORIGIN = Record[str | None]("origin", str, None)  # replicas.uploader
 LOCATION = Record[str | None]("location", str, None)  # replicas.uploader
 TOTALS = Record("census", Totals, Totals())  # store.writer

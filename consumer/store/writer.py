@@ -153,9 +153,8 @@ class Writer:
             self._receipt.pin_keys.update(key for (key,) in changed if key is not None)
         condition, name = has_label(kind, new)
         del self.labels[f"{kind}:{old}"]
-        self.labels[f"{kind}:{new}"] = self._store.value(
-            f"SELECT count(*) FROM examples WHERE {condition}", name
-        )
+        if count := self._store.value(f"SELECT count(*) FROM examples WHERE {condition}", name):
+            self.labels[f"{kind}:{new}"] = count
         self._reservoir.reread()
 
     def _insert(self, new: Revision, labels: list[str]) -> int | None:

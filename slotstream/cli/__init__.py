@@ -29,6 +29,7 @@ COMMANDS = {
     "fix": "consumer.commands.fix:fix",
     "pins": "consumer.commands.fix:pins",
     "labels": "consumer.commands.labels:labels",
+    "lists": "consumer.commands.lists:lists",
     "examples": "consumer.commands.examples:examples",
     "retrain": "consumer.commands.operate:retrain",
     "rollback": "consumer.commands.operate:rollback",

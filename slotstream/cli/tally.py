@@ -38,10 +38,8 @@ class Tally:
         yield f"Read {total} rows; skipped {_with_reasons(skipped)}; rejected {_with_reasons(rejected)}."
         if formats:
             kinds = {words: self._examples[kind] for kind, words in _KINDS.items()}
-            yield (
-                "; ".join(filter(None, [f"Format: {formats}. Rows: {_listed(kinds)}", _listed(self._others)]))
-                + "."
-            )
+            counts = _listed(kinds) if self._examples or not self._others else "", _listed(self._others)
+            yield f"Format: {formats}. Rows: {'; '.join(filter(None, counts))}."
         if self._slots:
             yield f"Slots: {_listed(self._slots)}."
 

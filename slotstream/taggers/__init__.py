@@ -12,6 +12,8 @@ from slotstream.utterance import Prediction, Query, Span, Utterance
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from slotstream.lists.catalogue import Catalogue
+    from slotstream.lists.listing import Listing
     from slotstream.taggers.hints import Hinter
 
 Progress = Callable[[float], None]
@@ -30,6 +32,7 @@ class Tagger(Protocol):
     recipe: Recipe
     fold_f1: list[float]
     """The F1 of each network of an ensemble on the fold that it was not trained on."""
+    listing: "Listing | None"
 
     def __init__(self, recipe: Recipe, state: Path, seed: int) -> None:
         """Know nothing yet. Pretrained files are read from the `state` folder."""
@@ -63,6 +66,9 @@ class Tagger(Protocol):
 
     def restored(self, snapshot: Snapshot) -> Self:
         """Return a separate tagger that knows `snapshot`, sharing only what is frozen with this one."""
+
+    def with_lists(self, lists: "Catalogue") -> Self:
+        """The same weights, only for tagging, and helped by these lists. A `restored` tagger has none."""
 
 
 def create(recipe: Recipe, state: Path, seed: int = 0) -> Tagger:
@@ -100,6 +106,10 @@ def restore(snapshot: Snapshot, state: Path, like: Tagger | None = None) -> Tagg
 
 def warm_up(tagger: Tagger) -> None:
     """Load the compiled code, which takes a second or more, so that the first event does not wait for it."""
+    from slotstream.lists.catalogue import Catalogue, Part
+    from slotstream.lists.segment import Item, Kind, Segment
+
     copy = tagger.restored(tagger.snapshot())
     copy.learn([Utterance("warm up", (Span(0, 4, "slot"),), "intent")])
-    copy.tag(["warm up"], cache=True)
+    lists = Catalogue([Part(Segment.of([1], [Item(1, "slot", Kind.VALUE, "warm")]), 1)])
+    copy.with_lists(lists).tag(["warm up"], cache=True)

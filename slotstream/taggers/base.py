@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from slotstream.lists.catalogue import Catalogue
+from slotstream.lists.listing import Listing
 from slotstream.taggers import Progress, Recipe, Snapshot, asides
 from slotstream.taggers.batching import chunks
 from slotstream.taggers.edges import Edges
@@ -45,6 +47,7 @@ class BaseTagger(ABC):
         """The words of the `lexicon` are never taken for typos."""
         self.recipe, self._random = recipe, np.random.default_rng(seed)
         self.fold_f1: list[float] = []
+        self.listing: Listing | None = None
         self._labels, self._edges, self._speller = Labels(), Edges(), Speller.knowing(lexicon)
 
     @abstractmethod
@@ -87,14 +90,18 @@ class BaseTagger(ABC):
         top: int = 0,
         hinter: Hinter | None = None,
     ) -> list[Prediction]:
+        listing = self.listing if self.listing and self.listing.finds_spans else None
+        hinter, spared = (hinter or listing.hints, listing.listed_places) if listing else (hinter, None)
         predictions, asking = blanks_for(queries), Asking(cache, top, hinter)
         for chunk in chunks((each for each in predictions if each.text.strip()), _CHARACTERS_AT_ONCE):
             if self.recipe.is_first_edition:
                 self._fill_in(chunk, asking)
-                continue
-            with self._speller.respelling(chunk), asides.with_cores(chunk) as both:
-                self._fill_in(both, asking)
-            self._edges.place(chunk, self._labels)
+            else:
+                with self._speller.respelling(chunk, spared), asides.with_cores(chunk) as both:
+                    self._fill_in(both, asking)
+                self._edges.place(chunk, self._labels)
+            if listing:
+                listing.add_unlearned(chunk)
         return predictions
 
     def snapshot(self) -> Snapshot:
@@ -109,7 +116,13 @@ class BaseTagger(ABC):
         twin._labels, twin.fold_f1 = Labels(**config["labels"]), config.get("fold_f1", [])
         twin._edges = Edges(*config.get("edges", ()))
         twin._speller = self._speller.restored(arrays.pop("words", ()), config.get("letters", ()))
+        twin.listing = None
         twin._restore(config, arrays)
+        return twin
+
+    def with_lists(self, lists: Catalogue) -> Self:
+        twin = copy.copy(self)
+        twin.listing = Listing(lists, self._labels, self._speller) if lists.parts else None
         return twin
 
     def _admit(self, examples: Sequence[Utterance]) -> Sequence[Utterance]:

@@ -1,6 +1,6 @@
 """Read a word that was never met as the known word that is one keystroke away."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
@@ -50,15 +50,29 @@ class Speller:
         characters, words, starts = _words_in(texts)
         return _known_shares(self._table, _hashes(characters, words)[0], np.searchsorted(words[:, 0], starts))
 
+    def acquaintance(self, characters: NDArray[np.uint32], words: Ints) -> tuple[Ints, NDArray[np.bool_]]:
+        """For the words at these places: how often examples had each, and whether the lexicon has it."""
+        return _acquaintance(self._table, self._lexicon, _hashes(lower_case(characters), words)[0])
+
     @contextmanager
-    def respelling(self, predictions: Sequence[Prediction]) -> Iterator[None]:
-        """Meanwhile their texts are respelled. Then the texts are as they were, and their spans follow."""
+    def respelling(
+        self, predictions: Sequence[Prediction], spared: Callable[[Sequence[str]], Ints] | None = None
+    ) -> Iterator[None]:
+        """Meanwhile their texts are respelled. Then the texts are as they were, and their spans follow.
+
+        `spared` gives what is to stay in some texts, as rows of a text's number, a start and an end.
+        """
         texts = [each.text for each in predictions]
         characters, words, starts = _words_in(texts, names=False)
         edits = _edits(characters, words, self._table, self._lexicon, np.array(self.letters, np.int64))
         owners = np.searchsorted(starts, edits[:, 0]) - 1
         edits[:, 0] -= starts[owners]
         changes = list(zip(owners.tolist(), edits.tolist(), strict=True))
+        if spared and changes:
+            asked = sorted({owner for owner, _ in changes})
+            places = spared([texts[owner] for owner in asked]).tolist()
+            kept = {(asked[n], at) for n, start, end in places for at in range(start + 1, end + 1)}
+            changes = [(owner, edit) for owner, edit in changes if (owner, edit[0]) not in kept]
         for owner, (at, removed, *added) in reversed(changes):
             text, letters = predictions[owner].text, "".join(chr(code) for code in added if code)
             if text[at - 1 : at + 1].isupper() and len(letters.upper()) == len(letters):
@@ -142,6 +156,14 @@ def _known_shares(table: Ints, keys: Ints, bounds: Ints) -> NDArray[np.float64]:
             shares[n] += table[_place_of(table, key)] != 0
         shares[n] /= 1 + bounds[n + 1] - bounds[n]
     return shares
+
+
+@compiled
+def _acquaintance(table: Ints, lexicon: Ints, keys: Ints) -> tuple[Ints, NDArray[np.bool_]]:
+    counts, are_real = np.empty_like(keys), np.empty(len(keys), np.bool_)
+    for n, key in enumerate(keys):
+        counts[n], are_real[n] = table[_place_of(table, key)] & _COUNT, lexicon[_place_of(lexicon, key)] != 0
+    return counts, are_real
 
 
 @compiled

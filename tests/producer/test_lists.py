@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -23,7 +24,7 @@ PROJECT = {
 - synonym: Copenhagen
   examples: |
     - København
-- regex: ticket
+- regex: class
   examples: |
     - [A-Z]\d{4}
 - lookup: station
@@ -45,7 +46,7 @@ EXAMPLES = [
 ENTRIES = [
     Entry("station", "Copenhagen", synonyms=("København",)),
     Entry("station", "Lund"),
-    Entry("ticket", r"[A-Z]\d{4}", is_pattern=True),
+    Entry("class", r"[A-Z]\d{4}", is_pattern=True),
 ]
 
 
@@ -84,6 +85,34 @@ def test_a_synonym_of_no_known_slot_is_rejected_with_the_way_out(project):
     assert "add its value to a lookup" in cli("convert", project / "data/lists.yml").stderr
 
 
+def test_a_regex_or_lookup_that_names_no_entity_finds_no_span(project):
+    features = "nlu:\n- regex: greet\n  examples: |\n    - hey.*\n- lookup: rude\n  examples: |\n    - drat\n"
+    (project / "data/features.yml").write_text(features)
+    assert meanings(each for each in read(project) if isinstance(each, Event)) == {*EXAMPLES, *ENTRIES}
+    assert "2 in a regex or lookup whose name" in cli("convert", project).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.txt", b"\xef\xbb\xbfname\r\n\r\n Paris, Texas \r\n", [("name", None), ("Paris, Texas", None)]),
+        ("a.csv", b'City,aka\n"Paris, Texas", PTX,\nOslo\n', [("Paris, Texas", ("PTX",)), ("Oslo", ())]),
+        ("a.tsv", 'Ås\t"A"\tB'.encode("utf-16"), [("Ås", ('"A"', "B"))]),
+        ("a.txt", b"\xc5s\nOslo", [("Oslo", None)]),
+    ],
+)
+def test_a_plain_list(tmp_path, name, content, expected):
+    (tmp_path / name).write_bytes(content)
+    cli("produce", "--list", f"city={tmp_path / name}", "--to", tmp_path / "sent")
+    assert [(each.entry.text, each.entry.synonyms) for each in read(tmp_path / "sent")] == expected
+
+
+def test_a_list_that_is_named_wrongly_is_refused(tmp_path):
+    assert "city=cities.txt" in cli("convert", "--list", "cities.txt", status=2).stderr
+    assert "is not a file" in cli("convert", "--list", f"city={tmp_path}", status=1).stderr
+    assert "give a SOURCE" in cli("convert", status=2).stderr
+
+
 def test_rasas_older_json(tmp_path):
     entity = {"start": 3, "end": 6, "entity": "station", "role": "to", "value": "Copenhagen"}
     data = {
@@ -92,11 +121,15 @@ def test_rasas_older_json(tmp_path):
             {"text": "hello", "intent": "greet"},
         ],
         "entity_synonyms": [{"value": "Copenhagen", "synonyms": ["København"]}],
-        "regex_features": [{"name": "ticket", "pattern": r"[A-Z]\d{4}"}],
+        "regex_features": [{"name": "station", "pattern": r"[A-Z]\d{4}"}],
         "lookup_tables": [{"name": "station", "elements": ["Lund", "København"]}],
     }
     (tmp_path / "data").write_text(json.dumps({"rasa_nlu_data": data}))
-    assert meanings(read(tmp_path / "data")) == {*EXAMPLES[:2], *ENTRIES}
+    assert meanings(read(tmp_path / "data")) == {
+        *EXAMPLES[:2],
+        *ENTRIES[:2],
+        ENTRIES[2]._replace(slot="station"),
+    }
 
 
 def test_a_snips_entity_goes_to_each_slot_that_it_fills(tmp_path):
@@ -122,7 +155,12 @@ _texts = st.text("a Ø#:-[\\'\"", min_size=1, max_size=5).map(str.strip).filter(
 
 
 @settings(max_examples=40)
-@given(slot=_texts, value=_texts, synonyms=st.lists(_texts, unique=True, max_size=3), pattern=_texts)
+@given(
+    slot=_texts,
+    value=_texts,
+    synonyms=st.lists(_texts, unique=True, max_size=3),
+    pattern=_texts.map(re.escape),
+)
 def test_entries_read_back_the_same_through_rasa(tmp_path_factory, slot, value, synonyms, pattern):
     entries = {Entry(slot, value, synonyms=tuple(synonyms) or None), Entry(slot, pattern, is_pattern=True)}
     writers.write([Event(Utterance(""), entry=each) for each in entries], "rasa", written := io.BytesIO())

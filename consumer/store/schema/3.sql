@@ -155,9 +155,36 @@ CREATE TABLE entries (
     offset      INTEGER NOT NULL,
     reading     INTEGER NOT NULL,
     stored_at   REAL NOT NULL,
-    message_key BLOB
+    message_key BLOB,
+    held        INTEGER NOT NULL DEFAULT 0  -- 1 while the guard keeps it from being served.
 );
 CREATE INDEX entries_by_text ON entries (text_key);
+CREATE INDEX held_entries ON entries (id) WHERE held;
+
+-- When the entries or canonical values under each key last changed. A checkpoint says how far its lists go.
+CREATE TABLE list_changes (position INTEGER PRIMARY KEY AUTOINCREMENT, text_key INTEGER NOT NULL UNIQUE);
+-- The keys under which the lists' files may still hold text that the store does not.
+CREATE TABLE list_erasures (text_key INTEGER PRIMARY KEY);
+CREATE TRIGGER entry_added AFTER INSERT ON entries BEGIN
+    REPLACE INTO list_changes (text_key) VALUES (new.text_key);
+END;
+CREATE TRIGGER entry_changed AFTER UPDATE OF slot, held ON entries WHEN old.slot != new.slot OR old.held != new.held BEGIN
+    REPLACE INTO list_changes (text_key) VALUES (new.text_key);
+END;
+CREATE TRIGGER entry_removed AFTER DELETE ON entries BEGIN
+    REPLACE INTO list_changes (text_key) VALUES (old.text_key);
+    INSERT OR IGNORE INTO list_erasures VALUES (old.text_key);
+END;
+CREATE TRIGGER canonical_added AFTER INSERT ON examples WHEN new.canonicals NOT NULL BEGIN
+    REPLACE INTO list_changes (text_key) VALUES (new.text_key);
+END;
+CREATE TRIGGER canonical_changed AFTER UPDATE OF spans ON examples WHEN new.canonicals NOT NULL BEGIN
+    REPLACE INTO list_changes (text_key) VALUES (new.text_key);
+END;
+CREATE TRIGGER canonical_removed AFTER DELETE ON examples WHEN old.canonicals NOT NULL BEGIN
+    REPLACE INTO list_changes (text_key) VALUES (old.text_key);
+    INSERT OR IGNORE INTO list_erasures VALUES (old.text_key);
+END;
 
 -- The served model's scores at the end of each day, in UTC. Unlike decisions, they are never pruned.
 CREATE TABLE daily_scores (day TEXT PRIMARY KEY, scores TEXT NOT NULL);

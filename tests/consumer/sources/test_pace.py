@@ -8,6 +8,7 @@ import pytest
 
 from consumer.sources import batches
 from consumer.sources.batches import Batches
+from slotstream.entries import Entry
 from slotstream.events import Row
 from tests.support.helpers import DEMO
 
@@ -17,9 +18,12 @@ DAY = 86_400
 class Stream:
     """A source and its clock. A row's offset is the time at which it comes."""
 
-    def __init__(self, times, pins=()):
+    def __init__(self, times, pins=(), entries=()):
         self.now, self.lag = 0.0, 0
-        self._coming = deque(Row("test", at, DEMO[0]._replace(pin=at in pins)) for at in times)
+        listed = dict.fromkeys(entries, Entry("city", "Oslo"))
+        self._coming = deque(
+            Row("test", at, DEMO[0]._replace(pin=at in pins, entry=listed.get(at))) for at in times
+        )
 
     def monotonic(self):
         return self.now
@@ -73,6 +77,11 @@ def test_the_end_of_a_burst_and_a_pin_do_not_wait_for_the_minute(run):
     sizes, waits = run([n / 50 for n in range(330)])
     assert sum(sizes) == 330 and max(waits) < 3
     assert run(range(50), pins={20})[1][20] < 0.3
+
+
+def test_an_entry_of_a_list_never_waits_for_the_minute(run):
+    _, waits = run(range(1000), entries=range(0, 1000, 10))
+    assert max(waits[::10]) < 0.8 < waits[1]
 
 
 def test_a_backlog_is_taken_in_large_batches_at_once(run):
