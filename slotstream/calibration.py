@@ -21,7 +21,8 @@ def log_odds(chances: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def chances_of(odds: NDArray[np.float64]) -> NDArray[np.float64]:
-    return (1 + np.tanh(odds / 2)) / 2
+    chances: NDArray[np.float64] = (1 + np.tanh(odds / 2)) / 2
+    return chances
 
 
 @dataclass(frozen=True)

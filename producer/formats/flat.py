@@ -64,6 +64,8 @@ class _Record:
         if not fields.get("spans") and any(_is_filled(self._left.get(key)) for key in self._columns.slots):
             fields["spans"] = None  # It has slots, in a form that is not read.
         fields["partial"] = str(self._left.pop("partial", "")).casefold() in ("true", "1", "yes")
+        if expects := self._left.pop("expects", None):
+            fields["expects"] = re.split("[,;]", expects) if isinstance(expects, str) else expects
         if self._left:
             self._reading.notes.unread(key for key, value in self._left.items() if value not in ([], {}))
         return fields

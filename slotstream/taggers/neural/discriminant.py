@@ -60,8 +60,8 @@ class Discriminant:
         if without is not None and len(self._distances) > 1:
             along[:, without] = -lengths
         squares = lengths**2 + (self._distances * (self._distances - 2 * along)).amin(1)
-        closeness: torch.Tensor = along.amax(1) / lengths.clamp(min=1e-3)
-        return closeness - _DISTANCE_WEIGHT * squares.clamp(min=1).log() / 2
+        cosines = along.amax(1) / lengths.clamp(min=1e-3)
+        return torch.sub(cosines, squares.clamp(min=1).log(), alpha=_DISTANCE_WEIGHT / 2)
 
     @cached_property
     def _whitening(self) -> torch.Tensor:
