@@ -16,7 +16,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 import slotstream
 from benchmarks import datasets, processes
-from benchmarks.report import print_machine, print_table
+from benchmarks.report import note, print_machine, print_table
 from consumer.sources.kafka.watcher import Watcher
 from consumer.tagging.relay import MOST_RECORDS, Relay
 from consumer.tagging.writer import BATCH_BYTES
@@ -110,6 +110,7 @@ def main(messages, rounds, taggers):
                 for found, batches in zip(measured, ways, strict=True):
                     with closing(batches):
                         found.append(rates(batches, messages))
+                note(tagger, *(f"{found[-1][0]:.0f}/s, {found[-1][1]:.0f}/CPU s;" for found in measured))
             for column, clock in enumerate(("second", "CPU second")):
                 alone, copy, ours = (median(each[column] for each in found) for found in measured)
                 rows.append((tagger, clock, alone, copy, ours, f"{ours / min(alone, copy):.0%}"))
