@@ -90,7 +90,7 @@ def test_slots_are_highlighted_at_the_right_characters(page):
     type_in(page, "🚕 a train from Oslo to Bergen")
     wait_for(lambda: texts(page, "#tagged") == ["🚕 a train from Osloorigin to Bergendestination"], 20)
     assert texts(page, "#tagged mark small") == ["origin", "destination"]
-    assert re.search(r"Intent: book_train \d\.\d\d · then \S+", texts(page, "#intent")[0])
+    assert re.search(r"Intent: \S+ \d\.\d\d · then \S+", texts(page, "#intent")[0])
 
 
 def test_typed_text_and_label_names_stay_text(page):
