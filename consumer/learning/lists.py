@@ -33,10 +33,10 @@ class ListKeeper:
     def caught_up(self, served: ScoredModel) -> tuple[ScoredModel, str | None]:
         """The same weights with the present lists, and why entries were held back, if any were."""
         started, before = time.monotonic(), LIST_GUARD.read(self._store)
-        scores, held, why = self._judges.scores_of(served), 0, None
+        scores, held, why, candidate = self._judges.scores_of(served), 0, None, served
         with self._store.transaction():
             for attempt in range(_ROUNDS + 2):
-                candidate = ScoredModel(served.tagger, served.version, served.lists.caught_up(self.log))
+                candidate = ScoredModel(served.tagger, served.version, candidate.lists.caught_up(self.log))
                 comparison = Comparison(self._judges.scores_of(candidate), scores, scores)
                 objection, shortfalls = guard.judge_lists(comparison, before.shortfalls, self._settings)
                 if not objection:
