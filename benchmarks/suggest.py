@@ -40,20 +40,20 @@ tagger_option = partial(click.option, "--tagger", "kind", type=click.Choice(list
 @tagger_option(default="rnn")
 @click.option("--score-on", type=click.Choice(["dev", "test"]), default="test")
 @click.option("--seed", default=0)
-@click.option("--keep", type=Path, help="A file of finished curves, to go on from after an interruption.")
+@click.option("--keep", type=Path, help="A file of finished curves. These join them, and all are shown.")
 def curves(names, kind, score_on, seed, keep):
     """Label in rounds from the dataset's own labels, with a training from scratch after each."""
     found = json.loads(keep.read_text()) if keep and keep.exists() else {}
     with tempfile.TemporaryDirectory() as folder:
         tagger = taggers.create(DEFAULTS[kind], Path(folder), seed)
-        for name in (each for each in names if each not in found):
-            found[name] = list(_curves(tagger, *datasets.load(name, score_on), seed))
+        for name in (each for each in names if f"{each}, {kind}" not in found):
+            found[f"{name}, {kind}"] = list(_curves(tagger, *datasets.load(name, score_on), seed))
             if keep:
                 keep.write_text(json.dumps(found))
-    rows = [(name, *point) for name in names for point in found[name]]
+    rows = [(name, *point) for name, points in found.items() for point in points]
     print_table(("Data", "Texts", "Examples", "Words", "Slot F1", "Intent accuracy"), rows)
     if score_on == "test":
-        _plot({name: found[name] for name in names})
+        _plot(found)
 
 
 def _curves(tagger, examples, test, seed):
@@ -65,7 +65,7 @@ def _curves(tagger, examples, test, seed):
 
     random.Random(seed).shuffle(examples)
     yield from (point("random", examples[:size]) for size in AT_RANDOM)
-    yield point("random", labelled := examples[:START])
+    yield point("suggested", labelled := examples[:START])
     truth, tag = {each.query: each for each in examples}, partial(tagger.tag, cache=True, top=2)
     for size in ROUNDS:
         known = Known((query_key(text_key(each.text), each.expects) for each in labelled), labelled)
@@ -82,7 +82,7 @@ def _plot(found):
         points = sorted(points, key=lambda point: point[1])
         for axes, column, unit in zip(panels, (1, 2), ("Examples", "Words"), strict=True):
             for way, colour in ("suggested", "C1"), ("random", "0.45"):
-                own = list(zip(*(each for each in points if each[0] == way or each[1] == START), strict=True))
+                own = list(zip(*(each for each in points if each[0] == way), strict=True))
                 axes.plot(own[column], own[3], "o-", color=colour, label=f"Slot F1, {way}")
                 if own[4][0] is not None:
                     axes.plot(own[column], own[4], "s--", color=colour, label=f"Intent accuracy, {way}")
