@@ -183,7 +183,9 @@ class Screener:
                 )
             if len(run.fresh) < LEAST_EVENTS:
                 continue
-            if familiarity.are_novel(topic, run.fresh, were_familiar=run.is_familiar):
+            if _may_be_novel(run.fresh, counts) and familiarity.are_novel(
+                topic, run.fresh, were_familiar=run.is_familiar
+            ):
                 among = Counter(label for each in run.fresh for label in each.labels.labels)
                 self._young |= {label: screen.count for label, n in among.items() if n > counts[label] / 4}
                 screen.clear(topic, run, run.fresh)
@@ -221,6 +223,14 @@ class Screener:
                 labels: len(texts) for labels, texts in Familiarity(self._examples).trusted.items()
             }
         return self._pairs.get((intent, slot), 0) > _RARE_SHARE * self._pairs.get((intent, None), 0)
+
+
+def _may_be_novel(events: Sequence[Incoming], counts: Counter[str]) -> bool:
+    """Chosen texts were picked for being unlike the stored ones, so only a new label shows a new domain."""
+    usual = (
+        each.chosen and all(counts[name] >= WELL_KNOWN for name in each.labels.labels) for each in events
+    )
+    return 2 * sum(usual) <= len(events)
 
 
 def _second_thoughts(new: Utterance, old: Utterance, opinion: Prediction) -> list[Check]:
