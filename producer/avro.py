@@ -35,7 +35,7 @@ SCHEMA = {
         *_optional(id="string", text="string", spans={"type": "array", "items": _SPAN}, intent="string"),
         *_optional(deleted="boolean", holdout="boolean", restore="boolean", numbered="boolean"),
         *_optional(labeller="string", updated_at="double", pin="boolean"),
-        *_optional(partial="boolean", expects=_STRINGS),
+        *_optional(partial="boolean", expects=_STRINGS, chosen="boolean"),
         *_optional(slot="string", value="string", synonyms=_STRINGS, pattern="string"),
     ],
 }

@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from statistics import NormalDist
+from statistics import NormalDist, median
 
 import numpy as np
 
 from consumer.learning.scored import Judge, ScoredModel
 from slotstream.calibration import Calibration, chances_of, log_odds
 from slotstream.scoring import judged
+from slotstream.taggers.familiarity import UNMEASURED
 from slotstream.utterance import OUT_OF_SCOPE, Prediction, Utterance
 
 # The slope and shift that held-out examples must argue against, and how firmly each is held.
 # They matter on little data, which a network learns by heart.
 _USUAL_FOR_LINEAR, _USUAL_FOR_NETWORKS, _FIRMNESS = (0.75, 0.0), (0.45, -0.8), np.diag([15.0, 3.0])
 _NEWTON_STEPS, _LEAST_SLOPE = 8, 0.1
-_ENOUGH_TEXTS, _WITH_STAND_INS, _MOST_KEPT = 45, 100, 1000
-_STAND_IN = NormalDist(0, 0.9)  # A tagger's raw scores, on the scale of its own cross-validation.
+_ENOUGH_TEXTS, _WITH_STAND_INS, _MOST_KEPT = 45, 200, 1000
+_STAND_IN = NormalDist(0, 0.9)
+"""Raw scores, where cross-validation has given them a scale. They steady a small reservoir's threshold."""
 _MARGIN = 1.3  # Standard errors. Nine times in ten, the share that is flagged is then below the setting.
 
 
@@ -39,7 +41,8 @@ class Calibrator:
                 intents.append((answer.intent_confidence, answer.intent == truth.intent))
             if truth.intent != OUT_OF_SCOPE and answer.familiarity is not None:
                 scores.append(round(answer.familiarity, 4))
-        lacking = _WITH_STAND_INS - len(scores) if len(scores) < _ENOUGH_TEXTS else 0
+        can_stand_alone = len(scores) >= _ENOUGH_TEXTS and median(scores) > UNMEASURED / 2
+        lacking = 0 if can_stand_alone else _WITH_STAND_INS - len(scores)
         scores += [round(_STAND_IN.inv_cdf((n + 0.5) / lacking), 4) for n in range(lacking)]
         scores.sort()
         share = self.out_of_scope_share

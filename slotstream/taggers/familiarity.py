@@ -15,6 +15,8 @@ from slotstream.taggers.labels import Labels
 from slotstream.taggers.speller import Speller
 from slotstream.utterance import OUT_OF_SCOPE, Prediction, Utterance, text_key
 
+UNMEASURED = 10.0
+"""About what every text scores where the scale was not measured."""
 _WORDS_WEIGHT, _LABELLED_WEIGHT = 0.4, 0.5
 _FEW_EXAMPLES = 2500  # With more, the reservoir is large enough to go by alone.
 _FOLDS, _LEAST_SCORES, _ENOUGH_SCORES = 5, 20, 100
@@ -25,9 +27,9 @@ Closeness = Callable[[list[Utterance], list[Utterance]], Floats]
 
 
 class Scale(NamedTuple):
-    """Of new texts' scores. Unmeasured, it puts every text far above the middle."""
+    """Of new texts' scores."""
 
-    middle: float = -10.0
+    middle: float = -UNMEASURED
     spread: float = 1.0
 
 

@@ -29,6 +29,12 @@ PRINTED = {
     "choosing": [r"Tagger +transformer", r"Examples +3,"],
     "formats": [r"Events: 3 written", r"Events: 21\d\d written"],
     "http": [r'"label":"city","value":"Oslo"'],
+    "labelling": [
+        r"Suggested 3 of 5 texts",
+        r"3 added",
+        r"labelled in two ways",
+        r"may be get_weather, not set_alarm",
+    ],
     "mistakes": [
         r"Wake me for \[the ferry\]\(task\)! +→ set_reminder",
         r"Removed 1 pins",
