@@ -29,6 +29,8 @@ from slotstream.utterance import Query, Span, Utterance, digest
 MAX_EVENT_BYTES = 1_000_000
 MAX_TEXT_LENGTH = 20_000
 MAX_SLOTS_OF_AN_EVENT = 100
+ANSWER_FIELD = "predicted"
+NOT_A_LABEL = f"`{ANSWER_FIELD}` is a model's answer, and is never learned"
 
 _LATEST_TIME = 1e11  # The year 5138. Above it, a number is taken as milliseconds.
 _REGISTRY_FRAME_BYTES = 5  # A schema registry prefixes a zero byte and a 4-byte schema id.
@@ -131,6 +133,8 @@ def decode(payload: bytes) -> Event:
     elif text is None and (tokens is None or spans):
         raise BadEvent("bad_field", "no `text`; send `text` with `spans`, or `tokens` with `tags`")
     else:
+        if spans is None and not intent and f'"{ANSWER_FIELD}"'.encode() in payload:
+            raise BadEvent("no_labels", f"no `spans`, `tags` or `intent` of its own; {NOT_A_LABEL}")
         places = None if spans is None else [(int(s["start"]), int(s["end"]), s["label"]) for s in spans]
         utterance = checked(" ".join(tokens or ()) if text is None else text, places, intent)
         if spans and any("canonical" in span for span in spans):

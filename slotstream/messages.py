@@ -12,10 +12,9 @@ import msgspec
 from pydantic_core import from_json, to_json
 
 from slotstream.errors import BadEvent
-from slotstream.events import MAX_EVENT_BYTES, check_text, checked_expects
+from slotstream.events import ANSWER_FIELD, MAX_EVENT_BYTES, check_text, checked_expects
 from slotstream.utterance import Prediction, Query
 
-ANSWER_FIELD = "predicted"
 _OPENING = f',"{ANSWER_FIELD}":'.encode()
 
 

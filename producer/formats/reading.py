@@ -6,6 +6,7 @@ from functools import cached_property
 
 from producer.formats import names
 from slotstream.errors import BadEvent, SlotstreamError
+from slotstream.events import ANSWER_FIELD, NOT_A_LABEL
 
 _MOST_NAMED = 20
 
@@ -34,6 +35,7 @@ class Notes:
     def remarks(self) -> list[str]:
         remarks = {
             f"Not read: {self._unread}.": self._unread,
+            f"{NOT_A_LABEL}.": f"`{ANSWER_FIELD}`" in self._unread,
             f"Left out: {self.left_out}.": self.left_out,
             f"{self.unmarked} rows mark no slot, and may never have been annotated for slots. "
             "If they were, and have none, give --finished to `convert`, `train` or `produce`.": self.unmarked,

@@ -63,6 +63,8 @@ PRINTED = {
         r"default, ε = 4 +9\d\.\d",
         r"always +\d+\.\d +0\.0",
     ],
+    "rasa": [r'"entity":"city","start":0,"end":4,"value":"Oslo"'],
+    "tagging": [r'"user": 7, "text": "Oslo weather","predicted"', r"Wrote \d+ messages"],
     "scaling": [r"Training on this machine", r"Ensemble +3 folds"],
     "settings": [r"Examples +21\d\d,"],
     "taggers": [r"Tagger +transformer", r"\('origin', 'Oslo'\)"],

@@ -122,7 +122,7 @@ def test_answers_that_are_fed_back_teach_nothing(trained_linear, tmp_path, forma
     for command in train, ("produce", "--to", tmp_path / "inbox.jsonl"):
         told = cli(*command, tagged, *format_, status=1).stderr
         assert "no usable event" in told
-        assert format_ or "predicted" in told
+        assert "`predicted` is a model's answer" in told
 
 
 def test_a_messages_own_labels_are_read_as_if_it_had_no_answer(trained_linear):

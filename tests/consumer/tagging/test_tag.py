@@ -241,6 +241,7 @@ def test_it_waits_for_a_published_model_and_a_topic_whose_answers_teach_nothing(
     cli("consume", "--state", linear, *flags(target), "--until-idle", "--port", 0)
     status = cli_json("status", "--state", linear)
     assert (status["examples"], status["rejected_by_code"]) == (800, {"no_labels": 10})
+    assert "is a model's answer" in str(status["latest_rejections"])
 
 
 @pytest.mark.parametrize(
