@@ -5,6 +5,7 @@ import csv
 import io
 import sys
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from slotstream.errors import BadEvent
 from slotstream.events import Skipped
 
 _HEADINGS = {"value", "values", "canonical", "name"}
+_MOST_TITLE_ROWS = 10
 _NOT_PLAIN = {".gz", ".zip", ".xlsx", ".xls", ".ods", ".parquet", ".json", ".jsonl", ".yml", ".yaml"}
 
 
@@ -28,19 +30,31 @@ def read(slot: str, path: Path | None, reading: Reading) -> Iterator[Found]:
         source = Source(str(path or "standard input"), text, reading)
         if suffix in _NOT_PLAIN or any("\0" in line for line in source.first_lines):
             raise source.error(1, "--list takes plain text, CSV or TSV, with a value on each line")
-        is_table, is_first = suffix in (".csv", ".tsv"), True
-        for number, cells in _rows(source, suffix):
+        is_table, rows = suffix in (".csv", ".tsv"), _rows(source, suffix)
+        top = list(islice(rows, _MOST_TITLE_ROWS))
+        headings = _row_of_headings(top, slot) if is_table else 0
+        for number, cells in chain(top, rows):
             value, *synonyms = [cell.strip() for cell in cells] or [""]
             if not (value or any(synonyms)):
                 continue
-            if is_first and is_table and value.casefold() in {*_HEADINGS, slot.casefold()}:
+            if number <= headings:
                 yield number, Skipped("headings")
             elif any("\ufffd" in cell for cell in cells):
                 yield number, Unread(BadEvent("bad_utf8", "it is not UTF-8; save the file as that"), cells)
             else:  # A table says what a value's synonyms are, even if none. A bare line leaves them be.
                 given = list(filter(None, synonyms)) if is_table or synonyms else None
                 yield number, {"slot": slot, "value": value, "synonyms": given}
-            is_first = False
+
+
+def _row_of_headings(top: list[Cells], slot: str) -> int:
+    """0 if there is none. Under a title, it must be the first row with several cells."""
+    filled = [
+        (number, names) for number, cells in top if (names := list(filter(None, map(str.strip, cells))))
+    ]
+    for number, names in filled[:1] + [row for row in filled if len(row[1]) > 1][:1]:
+        if names[0].casefold() in {*_HEADINGS, slot.casefold()}:
+            return number
+    return 0
 
 
 def _rows(source: Source, suffix: str) -> Iterator[Cells]:
@@ -48,8 +62,8 @@ def _rows(source: Source, suffix: str) -> Iterator[Cells]:
         yield from ((number, line.split("\t")) for number, line in source.lines())
         return
     delimiter = max(",;\t", key=lambda each: sum(each in line for line in source.head))
-    for number, line in source.lines():  # Line by line, so that a stray quote spoils no other row.
+    for number, line in source.lines():
         try:
-            yield number, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            yield number, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))
         except csv.Error as error:
-            raise source.error(number, str(error)) from None
+            raise source.error(number, f"{error}; a quoted cell must end on its own line") from None

@@ -96,7 +96,11 @@ def test_a_regex_or_lookup_that_names_no_entity_finds_no_span(project):
     ("name", "content", "expected"),
     [
         ("a.txt", b"\xef\xbb\xbfname\r\n\r\n Paris, Texas \r\n", [("name", None), ("Paris, Texas", None)]),
-        ("a.csv", b'City,aka\n"Paris, Texas", PTX,\nOslo\n', [("Paris, Texas", ("PTX",)), ("Oslo", ())]),
+        (
+            "a.csv",
+            b'Our stops\n\nCity,aka\n"Paris, Texas", PTX,\nOslo\n',
+            [("Paris, Texas", ("PTX",)), ("Oslo", ())],
+        ),
         ("a.tsv", 'Ås\t"A"\tB'.encode("utf-16"), [("Ås", ('"A"', "B"))]),
         ("a.txt", b"\xc5s\nOslo", [("Oslo", None)]),
     ],
