@@ -17,7 +17,7 @@ class Batches:
         self._source, self._size, self._largest = source, size, max(size, largest)
         self._batch_wait, self._pace = batch_wait, Pace(batch_wait)
         self._rows: list[Row] = []
-        self._bytes, self._was_behind, self._has_entry = 0, False, False
+        self._bytes, self._was_behind = 0, False
 
     def __len__(self) -> int:
         """The events in the open batch."""
@@ -26,7 +26,7 @@ class Batches:
     def next(self, wait: float, *, hurry: bool) -> list[Row]:
         """The batch if it has closed, or else nothing. It returns within a second, however long that takes.
 
-        In a `hurry`, a trickle is not held back. Nor is one with an entry of a list.
+        In a `hurry`, a trickle is not held back.
         """
         while True:
             if self._room > 0:
@@ -37,7 +37,7 @@ class Batches:
             now = time.monotonic()
             has_waited = now >= opened_at + self._batch_wait
             is_end_of_backlog = self._was_behind and not self._source.lag
-            is_wanted = hurry or self._has_entry or len(self) >= self._size
+            is_wanted = hurry or len(self) >= self._size
             if self._room <= 0 or is_end_of_backlog or (has_waited and is_wanted):
                 return self.close()
             if self._pace.is_due(now):
@@ -47,7 +47,7 @@ class Batches:
             wait = min(left, POLL_SECONDS)
 
     def close(self, *, early: bool = False) -> list[Row]:
-        rows, self._rows, self._bytes, self._has_entry = self._rows, [], 0, False
+        rows, self._rows, self._bytes = self._rows, [], 0
         if rows:
             self._pace.close(time.monotonic(), early=early)
             self._was_behind = len(rows) >= self._size and self._source.lag > 0
@@ -63,7 +63,6 @@ class Batches:
             self._rows += rows
             self._bytes += sum(len(row.payload) for row in rows)
             events = [row.content for row in rows if isinstance(row.content, Event)]
-            self._has_entry |= any(each.entry for each in events)
-            self._pace.note_events(time.monotonic(), urgent=any(each.pin for each in events))
+            self._pace.note_events(time.monotonic(), urgent=any(each.pin or each.entry for each in events))
         else:
             self._pace.note_silence(time.monotonic())

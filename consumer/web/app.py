@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
@@ -24,7 +24,6 @@ from consumer.web.bodies import ParseRequest, TagRequest, described, parsed, rea
 from slotstream.api import PREDICTIONS
 from slotstream.errors import NoModel, SlotstreamError
 from slotstream.model import Model
-from slotstream.taggers.base import BaseTagger
 from slotstream.utterance import Prediction
 
 _PAGE = Path(__file__).with_name("page")
@@ -48,9 +47,6 @@ class Service:
         if self.model is None:
             raise NoModel("no model has been published and loaded yet")
         return self.model
-
-    def slots(self) -> list[str]:
-        return list(cast(BaseTagger, self.current().tagger)._labels.slots)
 
 
 class TagResponse(BaseModel):
@@ -114,7 +110,7 @@ def create_app(service: Service, access: Access, batcher: Batcher) -> FastAPI:
         if answer := rasa.answer_to_payload(text):
             return JSONResponse(answer), []
         results = await asyncio.wrap_future(batcher.submit([text], rasa.RANKED_INTENTS))
-        return JSONResponse(rasa.answer(results[0], service.slots(), roles)), results
+        return JSONResponse(rasa.answer(results[0], service.current().tagger.slot_names(), roles)), results
 
     refusals = _answers(
         _413="The body is too large", _422="Not this shape, or past a limit", _429="Busy", _503="No model yet"

@@ -59,6 +59,8 @@ class Tagger(Protocol):
         call changes nothing, and is safe on another thread while a copy of this tagger learns.
         """
 
+    def slot_names(self) -> list[str]: ...
+
     def uncache(self, texts: Sequence[str]) -> None:
         """Drop all work on these texts that was kept, by this tagger or a copy of it."""
 

@@ -104,6 +104,9 @@ class BaseTagger(ABC):
                 listing.add_unlearned(chunk)
         return predictions
 
+    def slot_names(self) -> list[str]:
+        return list(dict.fromkeys(map(str.strip, self._labels.slots)))
+
     def snapshot(self) -> Snapshot:
         config, arrays = self._weights()
         config |= {"labels": self._labels.to_dict(), "edges": self._edges.to_list(), "fold_f1": self.fold_f1}

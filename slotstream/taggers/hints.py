@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slotstream.taggers.compiled import Floats, Ints
+from slotstream.taggers.crf import Spans
 from slotstream.taggers.labels import Labels
 from slotstream.utterance import Prediction, Utterance
 
@@ -18,6 +20,17 @@ class Hints(NamedTuple):
     tokens: Ints
     tags: Ints
     bonuses: Floats
+
+    def vouched_shares(self, spans: Spans, bounds: Ints) -> NDArray[np.float64] | float:
+        """For each utterance, the share of its tokens in spans that a hint spoke for."""
+        if not len(self.tokens):
+            return 0.0
+        owners, firsts, lasts, slots = spans.places.T
+        hinted = np.isin((2 * slots + 1) * bounds[-1] + firsts, self.tags * bounds[-1] + self.tokens)
+        shares: NDArray[np.float64] = np.bincount(
+            owners, hinted * (lasts - firsts + 1), len(bounds) - 1
+        ) / np.diff(bounds)
+        return shares
 
     def add_to(self, scores: Floats) -> None:
         if len(self.tokens):

@@ -35,6 +35,12 @@ PRINTED = {
         r"labelled in two ways",
         r"may be get_weather, not set_alarm",
     ],
+    "lists": [
+        r'"canonical": ?"New York"',
+        r"destination: New York = NYC",
+        r"\[QX123456\]\(booking\)",
+        r"1 events about list values",
+    ],
     "mistakes": [
         r"Wake me for \[the ferry\]\(task\)! +→ set_reminder",
         r"Removed 1 pins",

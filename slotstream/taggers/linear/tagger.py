@@ -59,7 +59,9 @@ class LinearTagger(BaseTagger):
             spans, chances = table.tag(self._table, self._links, *self._sizes, features, hints)
             self._labels.add_spans(chunk, features.offsets, spans)
             self._labels.add_intents(chunk, chances, asking.top)
-            familiarity.fill_in(chunk, _closeness(chances, features), chances)
+            familiarity.fill_in(
+                chunk, _closeness(chances, features), chances, hints.vouched_shares(spans, features.bounds)
+            )
 
     def _weights(self) -> tuple[dict[str, Any], Arrays]:
         arrays = self._packed if self._squares is None else packing.pack(self._table, self._squares)

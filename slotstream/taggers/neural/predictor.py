@@ -77,15 +77,14 @@ class Predictor:
         )
         if self._advice:
             tags, intents = self._advice.joined(features, tags, intents)
-        hints_for(predictions, features.offsets, features.bounds, self._labels, asking.hinter).add_to(
-            tags.numpy()
-        )
-        self._labels.add_spans(
-            predictions, features.offsets, crf.decode(tags.numpy(), self._links, features.bounds)
-        )
+        hints = hints_for(predictions, features.offsets, features.bounds, self._labels, asking.hinter)
+        hints.add_to(tags.numpy())
+        spans = crf.decode(tags.numpy(), self._links, features.bounds)
+        self._labels.add_spans(predictions, features.offsets, spans)
         self._labels.add_intents(predictions, chances := intents.softmax(1).numpy(), asking.top)
         if self._advice and self._advice.sentences:
             closeness = self._advice.sentences.closeness(
                 features.sentences(), self._labels.intents.get(OUT_OF_SCOPE)
             )
-            self._familiarity.fill_in(predictions, closeness.numpy(), chances)
+            vouched = hints.vouched_shares(spans, features.bounds)
+            self._familiarity.fill_in(predictions, closeness.numpy(), chances, vouched)

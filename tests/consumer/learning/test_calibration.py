@@ -102,6 +102,17 @@ def test_examples_labelled_out_of_scope_are_used(linear, tmp_path):
     assert sum(each.out_of_scope for each in model.tag(USUAL[300:])) <= 0.08 * len(USUAL[300:])
 
 
+@pytest.mark.parametrize("folder", ["state", "linear"])
+def test_a_new_value_that_is_listed_or_expected_is_in_scope(folder, request, tmp_path):
+    state, texts = request.getfixturevalue(folder), ["Xanthorpe", "weather in Upper Xanthorpe Vale"]
+    model = slotstream.load(state)
+    assert [each.out_of_scope for each in model.tag(texts)] == [True, True]
+    assert not model.tag(texts[:1], expects=["city"])[0].out_of_scope
+    (tmp_path / "cities.txt").write_text("Xanthorpe\nUpper Xanthorpe Vale\n")
+    cli("train", "--list", f"city={tmp_path / 'cities.txt'}", "--state", state)
+    assert [each.out_of_scope for each in model.latest().tag([*texts, STRANGE[0]])] == [False, False, True]
+
+
 def test_a_pinned_text_is_in_scope_and_ranks_its_intent_alone(linear):
     cli("fix", STRANGE[0], "--intent", "chat", "--state", linear)
     (answer,) = slotstream.load(linear).tag(STRANGE[:1], top=3)
