@@ -79,9 +79,10 @@ def test_the_end_of_a_burst_and_a_pin_do_not_wait_for_the_minute(run):
     assert run(range(50), pins={20})[1][20] < 0.3
 
 
-def test_an_entry_of_a_list_never_waits_for_the_minute(run):
-    _, waits = run(range(1000), entries=range(0, 1000, 10))
-    assert max(waits[::10]) < 0.8 < waits[1]
+def test_an_entry_of_a_list_does_not_wait_until_entries_are_a_trickle_themselves(run):
+    sizes, waits = run(range(5500), entries=range(0, 5500, 10))
+    assert max(waits[:250:10]) < 0.8 < waits[1]
+    assert len(sizes) < 150 and max(waits) < 56
 
 
 def test_a_backlog_is_taken_in_large_batches_at_once(run):
