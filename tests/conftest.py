@@ -17,6 +17,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_make_parametrize_id(val):
+    """An archive's bytes hold the time, and the workers must agree on every test's name."""
+    return "bytes" if isinstance(val, bytes) else None
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if {"broker", "s3", "page"} & set(getattr(item, "fixturenames", ())):
