@@ -21,7 +21,7 @@ class Familiarity:
     def __init__(self, examples: Examples) -> None:
         self._examples = examples
 
-    def are_novel(self, topic: Topic, events: Sequence[Incoming], *, were_familiar: bool = False) -> bool:
+    def are_novel(self, topic: Topic, events: Sequence[Incoming], *, strictly: bool = False) -> bool:
         """Each text is paired with a trusted one that has the labels which the model gave it."""
         distinct = {text_key(each.labels.text): each for each in events}
         pools, taken = cache(lambda labels: iter(self.trusted.get(labels, ()))), set(distinct)
@@ -34,11 +34,11 @@ class Familiarity:
                 taken.add(text_key(match))
                 pairs.append((each.labels.text, match))
         if 2 * len(pairs) < min(len(sample), LEAST_EVENTS):  # Hardly any trusted example says otherwise.
-            return not were_familiar
+            return not strictly
         disputed, trusted = (_features(side) for side in zip(*pairs, strict=True))
         # A long dispute is looked at again and again. Chosen texts stand a little apart by being chosen.
         are_chosen = 2 * sum(each.chosen for each in sample) > len(sample)
-        return is_novel(disputed, trusted, strictly=were_familiar or are_chosen)
+        return is_novel(disputed, trusted, strictly=strictly or are_chosen)
 
     @cached_property
     def trusted(self) -> dict[tuple[str | None, str | None], list[str]]:

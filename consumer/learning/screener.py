@@ -81,7 +81,10 @@ class Screener:
             if found:
                 place = Place(each.key, each.source, each.offset)
                 blamed.append(Incoming(place, each.labeller, each.utterance, None, answer.intent, found))
-        if not blamed or Familiarity(self._examples).are_novel(GUARD, blamed):
+        # The harm is proven. Unless new labels explain it, a slight difference in the texts is no excuse.
+        counts = Counter(TOTALS.read(self._store).labels)
+        are_usual = 2 * sum(_has_rare_label(each, counts) for each in blamed) < len(blamed)
+        if not blamed or Familiarity(self._examples).are_novel(GUARD, blamed, strictly=are_usual):
             return Ruling()
         return Ruling(retracted={each.place: Doubt(GUARD, each.found) for each in blamed})
 
@@ -154,7 +157,7 @@ class Screener:
                 event.intent, event.found = answer.intent, differences(labels, answer)
                 is_young = bool(young) and not young.keys().isdisjoint(labels.labels)
                 checks = checker.checks(labels, answer, event.found, is_young=is_young)
-            has_rare = bool(event.found) and any(counts[label] < WELL_KNOWN for label in labels.labels)
+            has_rare = bool(event.found) and _has_rare_label(event, counts)
             screen.observe(event, event.labeller, checks, may_be_news=has_rare or bool(event.replaced))
             event.number = screen.count
 
@@ -184,7 +187,7 @@ class Screener:
             if len(run.fresh) < LEAST_EVENTS:
                 continue
             if _may_be_novel(run.fresh, counts) and familiarity.are_novel(
-                topic, run.fresh, were_familiar=run.is_familiar
+                topic, run.fresh, strictly=run.is_familiar
             ):
                 among = Counter(label for each in run.fresh for label in each.labels.labels)
                 self._young |= {label: screen.count for label, n in among.items() if n > counts[label] / 4}
@@ -227,10 +230,11 @@ class Screener:
 
 def _may_be_novel(events: Sequence[Incoming], counts: Counter[str]) -> bool:
     """Chosen texts were picked for being unlike the stored ones, so only a new label shows a new domain."""
-    usual = (
-        each.chosen and all(counts[name] >= WELL_KNOWN for name in each.labels.labels) for each in events
-    )
-    return 2 * sum(usual) <= len(events)
+    return 2 * sum(each.chosen and not _has_rare_label(each, counts) for each in events) <= len(events)
+
+
+def _has_rare_label(event: Incoming, counts: Counter[str]) -> bool:
+    return any(counts[label] < WELL_KNOWN for label in event.labels.labels)
 
 
 def _second_thoughts(new: Utterance, old: Utterance, opinion: Prediction) -> list[Check]:
