@@ -12,6 +12,8 @@ from slotstream.taggers.labels import Labels
 from slotstream.utterance import Prediction, Utterance
 
 _EXPECTED_BONUS = 3.0
+_ALONE_BONUS = 4.0
+"""More for a single word, whose slot only the question tells. O gets half, so that "no" stays no slot."""
 
 
 class Hints(NamedTuple):
@@ -54,7 +56,7 @@ def hints_for(
     expected = [(n, slots[name]) for n, each in enumerate(asked) for name in each.expects if name in slots]
     if not expected:
         return found
-    return joined([found, _for_whole_texts(expected, bounds)])
+    return joined([found, *_for_whole_texts(expected, bounds)])
 
 
 def joined(parts: Sequence[Hints]) -> Hints:
@@ -64,9 +66,18 @@ def joined(parts: Sequence[Hints]) -> Hints:
     return Hints(tokens[order], tags[order], bonuses[order])
 
 
-def _for_whole_texts(expected: list[tuple[int, int]], bounds: Ints) -> Hints:
+def _for_whole_texts(expected: list[tuple[int, int]], bounds: Ints) -> list[Hints]:
     """A bonus for beginning the slot, at any token. One for going on with it would stretch the spans."""
     owners, slots = np.array(expected).T
     lengths = np.diff(bounds)[owners]
     tokens = np.arange(lengths.sum()) + np.repeat(bounds[owners] - lengths.cumsum() + lengths, lengths)
-    return Hints(tokens, np.repeat(2 * slots + 1, lengths), np.full(len(tokens), _EXPECTED_BONUS, np.float32))
+    alone = _ALONE_BONUS * (lengths == 1)
+    slotless = np.unique(bounds[owners[lengths == 1]])
+    return [
+        Hints(
+            tokens,
+            np.repeat(2 * slots + 1, lengths),
+            np.repeat(_EXPECTED_BONUS + alone, lengths).astype(np.float32),
+        ),
+        Hints(slotless, np.zeros_like(slotless), np.full(len(slotless), _ALONE_BONUS / 2, np.float32)),
+    ]

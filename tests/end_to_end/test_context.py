@@ -92,6 +92,14 @@ def test_every_tagger_reads_a_bare_number_by_it(trained, choice, is_taught):
     assert slots(tagger.tag(queries)) == [["time"], ["people"], ["time"]]
 
 
+def test_a_model_that_never_met_a_bare_reply_gives_it_the_slot_that_was_asked_for(trained_linear):
+    names = ["origin", "destination", "city"]
+    answers = slotstream.load(trained_linear).tag(
+        [*(Query("Bergen", (each,)) for each in names), Query("to", ("city",))]
+    )
+    assert slots(answers) == [*([each] for each in names), []]
+
+
 def test_it_reaches_the_served_model_and_pins_go_by_it(tmp_path):
     source = write_events(tmp_path / "events.jsonl", [*DEMO[:200], *map(Event, REPLIES)])
     state = "--state", tmp_path / "state"
