@@ -96,9 +96,11 @@ def test_the_matches_are_those_that_lie_within_no_other(linear, values, texts):
 def test_a_new_value_is_found_and_context_still_decides(folder, request):
     plain = Model.served_by(request.getfixturevalue(folder)).tagger
     tagger = listing(plain, *(value("destination", each) for each in ("Vexmoor Quay", "To", "tickot")))
-    for typed in "Vexmoor Quay", "vexmor quay", "tickot":  # The speller would make `ticket` of the last.
-        text = f"what about {typed} then"
-        assert spans(tagger, text).get(typed) == "destination" != spans(plain, text).get(typed)
+    typed = "Vexmoor Quay", "vexmor quay", "tickot"  # The speller would make `ticket` of the last.
+    found, before = (
+        [spans(one, f"what about {each} then").get(each) for each in typed] for one in (tagger, plain)
+    )
+    assert found == ["destination"] * 3 != before
     usual = "a ticket from Oslo to Bergen"
     assert spans(tagger, usual) == spans(plain, usual) == {"Oslo": "origin", "Bergen": "destination"}
 
