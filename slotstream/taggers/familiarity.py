@@ -17,7 +17,7 @@ from slotstream.utterance import OUT_OF_SCOPE, Prediction, Utterance, text_key
 
 UNMEASURED = 10.0
 """About what every text scores where the scale was not measured."""
-_WORDS_WEIGHT, _LABELLED_WEIGHT, _VOUCHED_WEIGHT = 0.4, 0.5, 0.8
+_WORDS_WEIGHT, _LABELLED_WEIGHT, _VOUCHED_WEIGHT = 0.4, 0.5, 0.7
 _FEW_EXAMPLES = 2500  # With more, the reservoir is large enough to go by alone.
 _FOLDS, _LEAST_SCORES, _ENOUGH_SCORES = 5, 20, 100
 _LOW_SHARE, _LEAST_SPREAD = 0.07, 0.02
@@ -47,7 +47,7 @@ class Familiarity(NamedTuple):
     ) -> None:
         """`chances` are the intents'. A value that is listed or expected is `vouched` for, however new."""
         scores, (middle, spread) = _joined(closeness, predictions, self.speller), self.scale
-        scores += _VOUCHED_WEIGHT * vouched
+        scores += _VOUCHED_WEIGHT * vouched * (1 + vouched)  # A bare value is close to no intent at all.
         if (labelled := self.labels.intents.get(OUT_OF_SCOPE)) is not None:
             scores -= _LABELLED_WEIGHT * chances[:, labelled]
         for prediction, score in zip(predictions, ((scores - middle) / spread).tolist(), strict=True):

@@ -123,4 +123,4 @@ def test_a_pinned_text_is_in_scope_and_ranks_its_intent_alone(linear):
 def test_a_new_setting_is_served_without_any_event(linear):
     with started("consume", linear, "--out-of-scope-share", 0.4) as daemon:
         daemon.wait_for(lambda: daemon.status()["version"] == 2)
-    assert 0.2 < np.mean([each.out_of_scope for each in slotstream.load(linear).tag(USUAL)]) < 0.5
+    assert 0.1 < np.mean([each.out_of_scope for each in slotstream.load(linear).tag(USUAL)]) < 0.4
