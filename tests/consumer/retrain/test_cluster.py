@@ -156,7 +156,7 @@ def test_a_lost_cluster_falls_back_to_this_machine_and_says_so(state):
         daemon.wait_for(daemon.retrains_judged)
         assert daemon.metric("slotstream_cluster_fallbacks_total") == 1
     assert f"WARNING: Training on this machine, since Ray at {ray.address} failed" in daemon.log.read_text()
-    assert daemon.status()["epochs"] == 30
+    assert daemon.status()["epochs"] == LONG[1]
 
 
 def test_train_falls_back_at_once_when_nothing_listens(linear, tmp_path):
