@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.consumer.subscription_state import TopicPartitionState
-from kafka.errors import KafkaError, LogTruncationError
+from kafka.errors import KafkaError, LogTruncationError, MessageSizeTooLargeError, RecordListTooLargeError
 from kafka.producer.future import FutureRecordMetadata
 from kafka.producer.producer_batch import ProducerBatch
 from kafka.record.memory_records import MemoryRecordsBuilder
@@ -103,6 +103,9 @@ class SentBatch(NamedTuple):
     future: Any
 
 
+TOO_LARGE = MessageSizeTooLargeError, RecordListTooLargeError
+
+
 class Producer(KafkaProducer):  # type: ignore[misc]
     """It takes whole batches. `send` costs several times as much, and fails on a header that is null."""
 
@@ -110,6 +113,10 @@ class Producer(KafkaProducer):  # type: ignore[misc]
         super().__init__(**settings)
         self._metadata.config["allow_auto_create_topics"] = False
         self._sender._can_split = lambda *_: False  # A batch that is too large is the caller's to split.
+        # It would count as fatal, and other partitions' batches would fail with it, though they were written.
+        if manager := self._transaction_manager:
+            fail = manager.transition_to_fatal_error
+            manager.transition_to_fatal_error = lambda error: isinstance(error, TOO_LARGE) or fail(error)
 
     def send_batch(self, partition: TopicPartition, records: Iterable[_Record], most_bytes: int) -> SentBatch:
         """As many as fit, and at least one. Call `partitions_for` first."""

@@ -6,13 +6,12 @@ from contextlib import closing
 from typing import Any
 
 from kafka import TopicPartition
-from kafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
 from kafka.partitioner import murmur2
 
 from consumer.tagging.outgoing import Outgoing, place_of
 from slotstream.broker import Topic
 from slotstream.errors import SlotstreamError
-from slotstream.kafka_clients import Producer, SentBatch
+from slotstream.kafka_clients import TOO_LARGE, Producer, SentBatch
 
 BATCH_BYTES = 1 << 19
 _ANSWER_MS, _DELIVERY_MS = 15_000, 30_000
@@ -77,7 +76,7 @@ class Writer:
         """Returns whether the broker took the batch. If it did not, the next try is smaller."""
         try:
             batch.future.get(timeout=2 * _DELIVERY_MS / 1000)
-        except (MessageSizeTooLargeError, RecordListTooLargeError) as error:
+        except TOO_LARGE as error:
             if batch.records > 1:
                 self._batch_bytes = batch.size // 2
             elif smaller := queue[0].smaller():

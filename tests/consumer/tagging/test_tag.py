@@ -17,6 +17,7 @@ from kafka.partitioner import murmur2
 import slotstream
 from consumer.tagging import relay
 from slotstream import kafka_clients
+from slotstream.kafka_clients import TOO_LARGE, Producer
 from slotstream.registry import Registry
 from tests.broker import free_port
 from tests.broker.secure import PASSWORD, USER
@@ -129,6 +130,22 @@ def test_keys_are_spread_as_kafka_does_and_what_does_not_fit_stops_nothing(topic
     assert unanswered.value().decode() == large[0]
     assert b"with its answer, it is too large" in dict(unanswered.headers())["slotstream-error"]
     assert f"{topic.name}[0]:51" in json.loads(pointer.value())["predicted"]["error"]
+
+
+def test_a_batch_that_is_too_large_fails_no_other_partitions(target):
+    create(target, 2, **{"max.message.bytes": "5000"})
+    producer = Producer(**target.client_settings(), enable_idempotence=True, acks="all")
+    producer.partitions_for(target.name)
+
+    def sent(partition, value):
+        records = [(-1, None, value, [])]
+        return producer.send_batch(TopicPartition(target.name, partition), records, 1 << 19).future.get(120)
+
+    with pytest.raises(TOO_LARGE):
+        sent(0, random.Random(0).randbytes(9000))
+    sent(1, b"small")
+    producer.abandon()
+    assert [each.value() for each in read(target, 2)] == [b"small"]
 
 
 def test_avro_comes_out_as_json_and_messages_that_retention_took_are_reported(
