@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
     from slotstream.lists.catalogue import Catalogue
     from slotstream.lists.listing import Listing
-    from slotstream.taggers.hints import Hinter
 
 Progress = Callable[[float], None]
 """Called often during a full training, with the share that is done."""
@@ -51,7 +50,6 @@ class Tagger(Protocol):
         *,
         cache: bool = False,
         top: int = 0,
-        hinter: "Hinter | None" = None,
     ) -> list[Prediction]:
         """Return sorted spans that do not overlap, and an intent if any was learned, or the `top` few.
 

@@ -28,7 +28,7 @@ _USUAL_CHARACTERS, _REPEATED_CHARACTERS = 200, 20_000
 
 
 class Asking(NamedTuple):
-    """The options of `Tagger.tag`."""
+    """The options of `Tagger.tag`, and what gives the lists' hints."""
 
     cache: bool = False
     top: int = 0
@@ -88,10 +88,9 @@ class BaseTagger(ABC):
         *,
         cache: bool = False,
         top: int = 0,
-        hinter: Hinter | None = None,
     ) -> list[Prediction]:
         listing = self.listing if self.listing and self.listing.finds_spans else None
-        hinter, spared = (hinter or listing.hints, listing.listed_places) if listing else (hinter, None)
+        hinter, spared = (listing.hints, listing.listed_places) if listing else (None, None)
         predictions, asking = blanks_for(queries), Asking(cache, top, hinter)
         for chunk in chunks((each for each in predictions if each.text.strip()), _CHARACTERS_AT_ONCE):
             if self.recipe.is_first_edition:
